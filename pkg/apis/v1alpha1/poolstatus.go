@@ -1,0 +1,90 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Condition types of a RunnerPool.
+const (
+	// ConditionReady is true while the pool can start runners; else its reason and message give the cause and the fix.
+	ConditionReady = "Ready"
+	// ConditionWarning is present while the template works but slows node autoscalers down.
+	ConditionWarning = "Warning"
+)
+
+// RunnerPoolStatus holds a pool's counts, and the little state that scaling needs between events.
+type RunnerPoolStatus struct {
+	// ObservedGeneration is the generation of the spec that was last counted.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Ready and, when there is one, Warning.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Queued is the number of jobs that wait for this pool.
+	// +optional
+	Queued int32 `json:"queued"`
+	// Starting is the number of Requested and Starting runners.
+	// +optional
+	Starting int32 `json:"starting"`
+	// Idle is the number of runners that can take a job now.
+	// +optional
+	Idle int32 `json:"idle"`
+	// Busy is the number of runners with a job.
+	// +optional
+	Busy int32 `json:"busy"`
+	// Retiring is the number of runners on their way out, which still hold a slot.
+	// +optional
+	Retiring int32 `json:"retiring"`
+	// Target is the number of runners that the pool should have.
+	// +optional
+	Target int32 `json:"target"`
+	// TargetReason says in one sentence why the target is what it is.
+	TargetReason string `json:"targetReason,omitempty"`
+	// Scaling is what the scaling rule remembers.
+	Scaling ScalingState `json:"scaling,omitzero,omitempty"`
+	// Access is what the credentials and GitHub last said about this pool.
+	Access *Access `json:"access,omitempty"`
+	// Anchor is the UID of the ConfigMap that owns the pool's pods.
+	Anchor types.UID `json:"anchor,omitempty"`
+	// Floor is the lowest number that a new runner may have.
+	Floor int64 `json:"floor,omitempty"`
+	// FloorSince is when the floor last moved.
+	FloorSince *metav1.Time `json:"floorSince,omitempty"`
+}
+
+// ScalingState is what the scaling rule remembers between counts.
+type ScalingState struct {
+	// LastStepAt is when a step or percentage change was last made.
+	LastStepAt *metav1.MicroTime `json:"lastStepAt,omitempty"`
+	// LastStepUpAt is when the last of those that added runners was made.
+	LastStepUpAt *metav1.MicroTime `json:"lastStepUpAt,omitempty"`
+	// HeldUpTo marks jobs queued until then as held back by GitHub; together they count as one.
+	HeldUpTo *metav1.MicroTime `json:"heldUpTo,omitempty"`
+	// ForgivenUpTo marks start-up failures until then as past, because a runner worked or the spec changed.
+	ForgivenUpTo *metav1.MicroTime `json:"forgivenUpTo,omitempty"`
+}
+
+// Access is the outcome of checking a pool's credentials and runner group.
+type Access struct {
+	// ObservedGeneration is the generation of the spec that was checked.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Reason is empty if the pool can register runners, and else names the cause in one word.
+	Reason string `json:"reason,omitempty"`
+	// Message gives the cause and the fix.
+	Message string `json:"message,omitempty"`
+	// RateLimitedUntil is when GitHub will next accept a call on one of the pool's credentials.
+	RateLimitedUntil *metav1.Time `json:"rateLimitedUntil,omitempty"`
+	// Group says which repositories the runner group admits, when that is known and is not all.
+	Group *GroupAccess `json:"group,omitempty"`
+}
+
+// GroupAccess says which repositories a runner group admits.
+type GroupAccess struct {
+	// SelectedOnly is true if the group admits only Repositories.
+	SelectedOnly bool `json:"selectedOnly,omitempty"`
+	// Repositories are the selected ones, as OWNER/NAME; an enterprise's group has OWNER/* for an organisation.
+	Repositories []string `json:"repositories,omitempty"`
+	// RefusesPublic is true if the group admits no public repository.
+	RefusesPublic bool `json:"refusesPublic,omitempty"`
+}

@@ -1,0 +1,84 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// JobPhase is where a job is in its life. Events only move it forward.
+type JobPhase string
+
+// The job phases.
+const (
+	JobQueued  JobPhase = "Queued"
+	JobStarted JobPhase = "Started"
+	JobDone    JobPhase = "Done"
+)
+
+// WorkflowJob records one GitHub Actions job.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=sljob,categories=startline
+type WorkflowJob struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec   WorkflowJobSpec   `json:"spec"`
+	Status WorkflowJobStatus `json:"status,omitzero,omitempty"`
+}
+
+// WorkflowJobList is a list of WorkflowJobs.
+//
+// +kubebuilder:object:root=true
+type WorkflowJobList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []WorkflowJob `json:"items"`
+}
+
+// WorkflowJobSpec is what GitHub said about a job.
+type WorkflowJobSpec struct {
+	// Host is GitHub's host, in lower case, with its port if it has one.
+	Host string `json:"host"`
+	// ID is GitHub's id of the job.
+	ID int64 `json:"id"`
+	// RunID is GitHub's id of the job's workflow run.
+	RunID int64 `json:"runID,omitempty"`
+	// Repository is OWNER/NAME.
+	Repository string `json:"repository"`
+	// Organization is set only where GitHub names another one than the repository's owner.
+	Organization string `json:"organization,omitempty"`
+	// Enterprise is the slug of the repository's enterprise.
+	Enterprise string `json:"enterprise,omitempty"`
+	// Public is true for a public repository.
+	Public bool `json:"public,omitempty"`
+	// Labels are the job's runs-on labels.
+	Labels []string `json:"labels,omitempty"`
+	// Workflow is the workflow's name.
+	Workflow string `json:"workflow,omitempty"`
+	// Name is the job's name.
+	Name string `json:"name,omitempty"`
+	// URL is the job's page.
+	URL string `json:"url,omitempty"`
+}
+
+// WorkflowJobStatus is what became of a job. Its times are those at which startline heard the news.
+type WorkflowJobStatus struct {
+	// Pool is the pool that counts the job as demand, as NAMESPACE/NAME.
+	Pool string `json:"pool,omitempty"`
+	// LeftPools are the pools that the job spilled over from. It never goes back to one.
+	LeftPools []string `json:"leftPools,omitempty"`
+	// Runner is the name of the runner that took the job, whoever owns it.
+	Runner string `json:"runner,omitempty"`
+	// Conclusion is GitHub's word for how the job ended.
+	Conclusion string `json:"conclusion,omitempty"`
+	// Recovered is true if sweep found the job, because no webhook had announced it.
+	Recovered bool `json:"recovered,omitempty"`
+	// QueuedAt is absent if the news of the job's start or end came first.
+	QueuedAt *metav1.MicroTime `json:"queuedAt,omitempty"`
+	// StartedAt is when a runner took the job.
+	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
+	// DoneAt is when the job ended.
+	DoneAt *metav1.MicroTime `json:"doneAt,omitempty"`
+}
+
+// Phase reads the job's phase from its label.
+func (j *WorkflowJob) Phase() JobPhase { return JobPhase(j.Labels[LabelPhase]) }

@@ -1,0 +1,129 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Object is a Kubernetes resource.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// Lister is the reading half of a typed client.
+type Lister[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Mirror follows one resource in one namespace. Unlike an informer it holds parsed values, calls back
+// before a change becomes visible to WaitFor, and can wait for a given write.
+// Set its exported fields before Follow.
+type Mirror[O Object, V comparable] struct {
+	// Parse turns an object into what is kept.
+	Parse func(O) V
+	// Groups names the groups that a value is in, for Group. Optional.
+	Groups func(V) []string
+	// Changed hears of each change after the first listing; before or after is zero for none. Optional.
+	Changed func(before, after V)
+
+	mu       sync.RWMutex
+	items    map[string]V
+	groups   map[string]map[string]V
+	version  string
+	progress chan struct{}
+	failure  error
+}
+
+// Follow keeps the mirror current until ctx ends.
+func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Mirror[O, V], client Lister[L], selector string) {
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// Any other version may be answered from a cache that lags behind earlier events.
+			options.LabelSelector, options.ResourceVersion = selector, ""
+			list, err := client.List(ctx, options)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.failure = err
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector
+			return client.Watch(ctx, options)
+		},
+	}
+	var kind O
+	cache.NewReflectorWithOptions(source, kind, store[O, V]{m}, cache.ReflectorOptions{Backoff: &reconnect}).RunWithContext(ctx)
+}
+
+// WaitFor returns once the mirror shows the given resource version, or for the empty one, its first listing.
+func (m *Mirror[O, V]) WaitFor(ctx context.Context, version string) error {
+	for {
+		m.mu.Lock()
+		if m.version != "" && !Newer(version, m.version) {
+			m.mu.Unlock()
+			return nil
+		}
+		if m.progress == nil {
+			m.progress = make(chan struct{})
+		}
+		progress, failure := m.progress, m.failure
+		m.mu.Unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			if failure == nil {
+				failure = ctx.Err()
+			}
+			return fmt.Errorf("waiting for the watch on %T: %w", *new(O), failure)
+		}
+	}
+}
+
+// Newer tells whether resource version a is later than b. The empty version is earlier than any.
+func Newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return a != "" && (b == "" || err == nil && order > 0)
+}
+
+// Get gives the value of the named object, or zero.
+func (m *Mirror[O, V]) Get(name string) V {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.items[name]
+}
+
+// All gives every value, in no order.
+func (m *Mirror[O, V]) All() []V {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return values(m.items)
+}
+
+// Group gives the values in a group, in no order.
+func (m *Mirror[O, V]) Group(name string) []V {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return values(m.groups[name])
+}
+
+// GroupSize counts the values in a group.
+func (m *Mirror[O, V]) GroupSize(name string) int {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return len(m.groups[name])
+}
+
+func values[V any](items map[string]V) []V {
+	return slices.AppendSeq(make([]V, 0, len(items)), maps.Values(items))
+}

@@ -1,0 +1,26 @@
+// Package text keeps other people's text short and harmless.
+package text
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Truncate cuts s to at most limit bytes, between characters, and marks the cut.
+func Truncate(s string, limit int) string {
+	const mark = "…"
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:max(limit-len(mark), 0)], "") + mark
+}
+
+// Line makes s safe on one line of a terminal: whatever is not printable becomes a space.
+func Line(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, s)
+}
