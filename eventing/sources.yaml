@@ -1,0 +1,33 @@
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: runners
+  namespace: startline
+spec:
+  serviceAccountName: startline-watcher
+  mode: Resource
+  namespaceSelector:
+    matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: In, values: [startline-runners]}
+  resources:
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+          - {key: startline.dev/pool, operator: Exists}
+    - apiVersion: startline.dev/v1alpha1
+      kind: RunnerPool
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: startline}
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: sweep
+  namespace: startline
+spec:
+  schedule: "* * * * *"
+  contentType: application/json
+  data: "{}"
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: startline}
