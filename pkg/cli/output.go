@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+)
+
+// outputFormat is the value of -o. It is empty when a command should print for people.
+type outputFormat string
+
+const (
+	formatJSON outputFormat = "json"
+	formatYAML outputFormat = "yaml"
+)
+
+// addOutputFlag gives a command -o json|yaml, with shell completion.
+func addOutputFlag(cmd *cobra.Command) *outputFormat {
+	format := new(outputFormat)
+	cmd.Flags().VarP(format, "output", "o", "print as json or yaml")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output",
+		cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
+	return format
+}
+
+func (f *outputFormat) String() string { return string(*f) }
+
+func (f *outputFormat) Type() string { return "format" }
+
+func (f *outputFormat) Set(value string) error {
+	format := outputFormat(strings.ToLower(value))
+	if format != formatJSON && format != formatYAML {
+		return errors.New("must be json or yaml")
+	}
+	*f = format
+	return nil
+}
+
+// structured tells whether -o was given.
+func (f *outputFormat) structured() bool { return *f != "" }
+
+// print writes a value by its json tags: as JSON if that was asked for, and else as YAML.
+func (f *outputFormat) print(w io.Writer, value any) error {
+	if *f == formatJSON {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	}
+	data, err := yaml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(data)
+	return err
+}
