@@ -20,6 +20,15 @@ const (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=slrunner,categories=startline
+// +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.metadata.labels.startline\.dev/pool`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.metadata.labels.startline\.dev/phase`
+// +kubebuilder:printcolumn:name=Job,type=string,JSONPath=`.metadata.annotations.startline\.dev/job`
+// +kubebuilder:printcolumn:name=Waiting,type=string,JSONPath=`.metadata.annotations.startline\.dev/waiting`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.metadata.annotations.startline\.dev/reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=GitHub-ID,type=string,JSONPath=`.metadata.annotations.startline\.dev/github-id`,priority=1
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.metadata.annotations.startline\.dev/node`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.metadata.annotations.startline\.dev/message`,priority=1
 type EphemeralRunner struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

@@ -16,6 +16,15 @@ const (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=sljob,categories=startline
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.metadata.labels.startline\.dev/phase`
+// +kubebuilder:printcolumn:name=Repository,type=string,JSONPath=`.spec.repository`
+// +kubebuilder:printcolumn:name=Job,type=string,JSONPath=`.spec.name`
+// +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.status.pool`
+// +kubebuilder:printcolumn:name=Runner,type=string,JSONPath=`.status.runner`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Conclusion,type=string,JSONPath=`.status.conclusion`,priority=1
+// +kubebuilder:printcolumn:name=Labels,type=string,JSONPath=`.spec.labels`,priority=1
+// +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.url`,priority=1
 type WorkflowJob struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

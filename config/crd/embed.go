@@ -1,0 +1,9 @@
+// Package crd holds the CustomResourceDefinitions, which hack/generate.sh writes.
+package crd
+
+import _ "embed"
+
+// RunnerPools is the RunnerPool's definition, as YAML.
+//
+//go:embed runnerpools.yaml
+var RunnerPools string
