@@ -1,0 +1,111 @@
+package github
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// The reasons of an AccessError. The words are stored.
+const (
+	URLInvalid           = "URLInvalid"
+	CredentialMissing    = "CredentialMissing"
+	CredentialInvalid    = "CredentialInvalid"
+	CredentialRejected   = "CredentialRejected"
+	CertificateUntrusted = "CertificateUntrusted"
+	HostMismatch         = "HostMismatch"
+	NamespaceNotAllowed  = "NamespaceNotAllowed"
+	PermissionDenied     = "PermissionDenied"
+	ScopeNotFound        = "ScopeNotFound"
+	RunnerGroupNotFound  = "RunnerGroupNotFound"
+	RegistrationRefused  = "RegistrationRefused"
+)
+
+// ErrNameTaken means that GitHub already has a runner of that name.
+var ErrNameTaken = errors.New("GitHub already has a runner of this name")
+
+// AccessError is a fault that lasts until the operator acts.
+type AccessError struct {
+	Reason string
+	// Message gives the cause and the fix. The same fault always has the same one.
+	Message string
+}
+
+func (e *AccessError) Error() string { return e.Message }
+
+func refusal(reason, format string, args ...any) error {
+	return &AccessError{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// WaitError means that a credential has no budget until a known time.
+type WaitError struct {
+	Credential string
+	Until      time.Time
+	// Limited is true if GitHub said so, and false for startline's own pacing.
+	Limited bool
+}
+
+func (e *WaitError) Error() string {
+	cause := "has spent this minute's budget"
+	if e.Limited {
+		cause = "is rate-limited by GitHub"
+	}
+	return fmt.Sprintf("credential %s %s until %s", e.Credential, cause, e.Until.UTC().Format(time.RFC3339))
+}
+
+// Skippable tells whether err is an AccessError or a WaitError, so that another credential may do better.
+func Skippable(err error) bool {
+	return errors.As(err, new(*AccessError)) || errors.As(err, new(*WaitError))
+}
+
+// statusError is a refusal whose meaning depends on the endpoint.
+type statusError struct {
+	status  int
+	call    string
+	message string
+}
+
+func (e *statusError) Error() string {
+	return fmt.Sprintf("GitHub answered %s with %d: %s", e.call, e.status, e.message)
+}
+
+// answerIn gives GitHub's status and message, or 0 if err is of another kind.
+func answerIn(err error) (status int, message string) {
+	if answer, ok := errors.AsType[*statusError](err); ok {
+		return answer.status, answer.message
+	}
+	return 0, ""
+}
+
+// NotFound tells whether GitHub answered 404, as it also does for what a credential may not see.
+func NotFound(err error) bool {
+	status, _ := answerIn(err)
+	return status == http.StatusNotFound
+}
+
+// Unavailable tells whether GitHub answered that a thing is missing or forbidden, so that asking again soon is useless.
+func Unavailable(err error) bool {
+	status, _ := answerIn(err)
+	return status >= http.StatusBadRequest && status < http.StatusInternalServerError
+}
+
+// explain turns the refusal of a call about the scope's runners into an AccessError.
+func (s *Session) explain(err error) error {
+	needs := "the organization permission Self-hosted runners: write, or a classic token with admin:org"
+	switch {
+	case s.Scope.Enterprise != "":
+		needs = "a classic token with manage_runners:enterprise"
+	case s.Scope.Repository != "":
+		needs = "the repository permission Administration: write, or an admin's classic token with repo"
+	}
+	switch status, message := answerIn(err); status {
+	case http.StatusForbidden:
+		return refusal(PermissionDenied, "GitHub does not let Secret %s manage the runners of %s (%q). It needs %s.",
+			s.Credential(), s.Scope.Path(), message, needs)
+	case http.StatusNotFound:
+		return refusal(ScopeNotFound, "GitHub does not show the runners of %s to Secret %s. Check github.url, and that the credential has %s.",
+			s.Scope.Path(), s.Credential(), needs)
+	}
+	return err
+}

@@ -1,0 +1,125 @@
+package github
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/logging"
+)
+
+const (
+	leaseLifetime = 2 * time.Second
+	leaseTimeout  = 3 * time.Second
+	// A limit that names no time is waited out for a minute, and twice as long each time that it returns.
+	firstBackoff = time.Minute
+	lastBackoff  = 16 * time.Minute
+)
+
+// Pause is the wait that GitHub has imposed on a credential. Its times are whole seconds, and may be past.
+type Pause struct {
+	// LimitedUntil holds for every call, and RegistrationsLimitedUntil for registrations alone.
+	LimitedUntil, RegistrationsLimitedUntil time.Time
+	// version is that of the Secret: a new token may have a quota of its own.
+	version string
+}
+
+// merge adds what other says, if that is about the same version of the Secret.
+func (p Pause) merge(other Pause) Pause {
+	if other.version == p.version {
+		p.LimitedUntil = later(p.LimitedUntil, other.LimitedUntil)
+		p.RegistrationsLimitedUntil = later(p.RegistrationsLimitedUntil, other.RegistrationsLimitedUntil)
+	}
+	return p
+}
+
+func (p Pause) until(kind endpoint) time.Time {
+	if kind == registering {
+		return later(p.LimitedUntil, p.RegistrationsLimitedUntil)
+	}
+	return p.LimitedUntil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// limits joins what GitHub told this process with what the Lease says it told the others.
+type limits struct {
+	stored memo[Pause]
+
+	mu      sync.Mutex
+	known   Pause
+	backoff time.Duration
+
+	// writing lets one call of a refused burst write the Lease for all.
+	writing sync.Mutex
+	written Pause
+}
+
+// pause goes by what this process knows if the Lease cannot be read.
+func (a *account) pause(ctx context.Context, version string) Pause {
+	stored, _ := a.limits.stored.get(ctx, a.name, leaseLifetime, func(ctx context.Context) (Pause, error) {
+		ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
+		defer cancel()
+		lease, err := a.options.Kube.Leases(a.options.Namespace).Get(ctx, LeaseName(a.name), metav1.GetOptions{})
+		if err == nil {
+			return ParseLease(lease).Pause, nil
+		}
+		if !apierrors.IsNotFound(err) {
+			logging.FromContext(ctx).Warnw("Cannot read the rate limits that other services met", "credential", a.name, "error", err)
+		}
+		return Pause{}, nil
+	})
+	a.limits.mu.Lock()
+	defer a.limits.mu.Unlock()
+	return Pause{version: version}.merge(a.limits.known).merge(stored)
+}
+
+// obey notes a limit here and in the Lease, and gives its end.
+func (a *account) obey(ctx context.Context, version string, l limit) time.Time {
+	until := a.limits.note(version, l, a.options.Clock.Now())
+	a.limits.writing.Lock()
+	defer a.limits.writing.Unlock()
+	a.limits.mu.Lock()
+	known := a.limits.known
+	a.limits.mu.Unlock()
+	if known == a.limits.written {
+		return until
+	}
+	a.limits.written = known
+	if err := a.updateLease(ctx, func(state *LeaseState) { state.Pause = known.merge(state.Pause) }); err != nil {
+		logging.FromContext(ctx).Warnw("Cannot tell other services of a rate limit", "credential", a.name, "error", err)
+	}
+	return until
+}
+
+func (ls *limits) note(version string, l limit, now time.Time) time.Time {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.known = Pause{version: version}.merge(ls.known)
+	until := &ls.known.LimitedUntil
+	if l.registrationsOnly {
+		until = &ls.known.RegistrationsLimitedUntil
+	}
+	if l.until.IsZero() && !until.After(now) {
+		ls.backoff = min(max(2*ls.backoff, firstBackoff), lastBackoff)
+		l.until = now.Add(ls.backoff)
+	}
+	*until = later(*until, l.until.Add(time.Second-1).Truncate(time.Second).UTC())
+	return *until
+}
+
+// relax ends the back-off once a call works after the wait. One that was in flight before it proves nothing.
+func (ls *limits) relax(now time.Time) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if !ls.known.until(registering).After(now) {
+		ls.backoff = 0
+	}
+}

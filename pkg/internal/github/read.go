@@ -1,0 +1,159 @@
+package github
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// PageSize is the most that GitHub lists at once.
+	PageSize = 100
+	// maxPages ends a listing that a broken server never would.
+	maxPages      = 200
+	maxCacheBytes = 8 << 20
+)
+
+// Meter rations reads. It is asked before each, and refund is called if GitHub did not charge for it.
+type Meter func() (refund func(), err error)
+
+// Metered gives a copy of the session whose reads go through meter.
+func (s *Session) Metered(meter Meter) *Session {
+	metered := *s
+	metered.meter = meter
+	return &metered
+}
+
+// Page says what follows a page of a listing. The address in a Link header is never used.
+type Page struct {
+	More bool
+	// Cursor starts the next page of a listing that has cursors.
+	Cursor string
+}
+
+// PagePath adds a page's number to the path of a listing.
+func PagePath(path string, number int) string {
+	separator := "?"
+	if strings.Contains(path, "?") {
+		separator = "&"
+	}
+	path += separator + "per_page=" + strconv.Itoa(PageSize)
+	if number > 1 {
+		path += "&page=" + strconv.Itoa(number)
+	}
+	return path
+}
+
+// Get reads a path under the API's base, at no cost in quota if it has not changed since the last time.
+// A path must always be read as the same type.
+func Get[T any](ctx context.Context, s *Session, path string) (T, Page, error) {
+	var value, none T
+	if err := ctx.Err(); err != nil {
+		return none, Page{}, err
+	}
+	refund := func() {}
+	if s.meter != nil {
+		var err error
+		if refund, err = s.meter(); err != nil {
+			return none, Page{}, err
+		}
+	}
+	cached := s.account.pages.get(s.pageKey(path))
+	answer, err := s.do(ctx, call{method: http.MethodGet, path: path, result: &value, etag: cached.etag})
+	if answer.status == http.StatusNotModified || Skippable(err) {
+		refund()
+	}
+	if err != nil {
+		return none, Page{}, err
+	}
+	if answer.status == http.StatusNotModified {
+		err = json.Unmarshal(cached.content, &value)
+	} else {
+		// Only the fields of T are kept, which is a hundredth of what GitHub sends.
+		cached = cachedPage{etag: answer.header.Get("ETag"), page: Page{More: answer.more, Cursor: answer.cursor}}
+		cached.content, err = json.Marshal(value)
+	}
+	if err != nil {
+		return none, Page{}, err
+	}
+	cached.readAt = s.now()
+	s.account.pages.put(s.pageKey(path), cached)
+	return value, cached.page, nil
+}
+
+// List reads every page of a listing, whose items are picked from a page of type P. With an error, it
+// gives those that it got.
+func List[P, T any](ctx context.Context, s *Session, path string, pick func(P) []T) ([]T, error) {
+	var all []T
+	for number := 1; number <= maxPages; number++ {
+		content, page, err := Get[P](ctx, s, PagePath(path, number))
+		if all = append(all, pick(content)...); err != nil || !page.More {
+			return all, err
+		}
+	}
+	return all, fmt.Errorf("%s has over %d pages", path, maxPages)
+}
+
+// LastRead is when this process last read a path, or zero.
+func (s *Session) LastRead(path string) time.Time { return s.account.pages.get(s.pageKey(path)).readAt }
+
+// Cached tells whether reading a path again may be free.
+func (s *Session) Cached(path string) bool { return s.account.pages.get(s.pageKey(path)).etag != "" }
+
+func (s *Session) pageKey(path string) string { return s.client.version + " " + path }
+
+// pageCache holds what conditional requests need. It never answers in GitHub's place.
+type pageCache struct {
+	mu    sync.Mutex
+	pages map[string]cachedPage
+	bytes int
+}
+
+type cachedPage struct {
+	etag    string
+	content []byte
+	page    Page
+	readAt  time.Time
+}
+
+func (c *pageCache) get(key string) cachedPage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pages[key]
+}
+
+func (c *pageCache) put(key string, page cachedPage) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pages == nil {
+		c.pages = map[string]cachedPage{}
+	}
+	c.remove(key)
+	c.pages[key] = page
+	if c.bytes += page.size(key); c.bytes <= maxCacheBytes {
+		return
+	}
+	oldestFirst := slices.SortedFunc(maps.Keys(c.pages), func(a, b string) int { return c.pages[a].readAt.Compare(c.pages[b].readAt) })
+	for ; c.bytes > maxCacheBytes*3/4; oldestFirst = oldestFirst[1:] {
+		c.remove(oldestFirst[0])
+	}
+}
+
+func (c *pageCache) remove(key string) {
+	if page, ok := c.pages[key]; ok {
+		c.bytes -= page.size(key)
+		delete(c.pages, key)
+	}
+}
+
+func (p cachedPage) size(key string) int {
+	const overhead = 128
+	return len(key) + len(p.etag) + len(p.content) + overhead
+}
