@@ -58,7 +58,7 @@ type repositoryJSON struct {
 }
 
 // description stands in for the counters and feature flags that a real repository object has too.
-var description = strings.Repeat("A simulated repository. ", 24)
+var description = strings.Repeat("A simulated repository. ", 64)
 
 func (r repositoryJSON) MarshalJSON() ([]byte, error) {
 	type fields repositoryJSON

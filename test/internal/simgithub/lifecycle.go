@@ -59,6 +59,7 @@ func (s *Server) requeue(j *job) {
 	r := j.runner
 	j.runner, r.job = nil, nil
 	j.Requeues++
+	s.scheduleExpiry(r) // it may have been spared while it had the job
 	if s.faults.AnnounceRequeue {
 		s.announce(j, "queued")
 	}
