@@ -49,6 +49,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	cluster := newClusterFlags(root)
-	_ = cluster
+	root.AddCommand(newValidateCommand(), newRenderCommand(cluster))
+	root.AddCommand(newManifestsCommand(cluster), newVersionCommand())
 	return root
 }

@@ -43,6 +43,7 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 		return nil, Problems{{File: name, Message: fmt.Sprintf("is larger than %d MiB; split it", MaxSize>>20)}}
 	}
 	var documents []Document
+	room := int64(MaxSize)
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -50,7 +51,7 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 		} else if err != nil {
 			return nil, syntaxProblem(name, 0, err)
 		}
-		found, err := split(name, root.Content[0])
+		found, err := split(name, root.Content[0], &room)
 		if err != nil {
 			return nil, syntaxProblem(name, root.Content[0].Line, err)
 		}
@@ -58,7 +59,8 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 	}
 }
 
-func split(name string, node *yaml.Node) ([]Document, error) {
+// split takes the weight of what it decodes from room, since aliases can make a small file huge.
+func split(name string, node *yaml.Node, room *int64) ([]Document, error) {
 	if err := readLikeKubectl(node); err != nil {
 		return nil, err
 	}
@@ -66,6 +68,9 @@ func split(name string, node *yaml.Node) ([]Document, error) {
 	var value any
 	if err := node.Decode(&value); err != nil || value == nil {
 		return nil, err
+	}
+	if *room -= weight(value); *room < 0 {
+		return nil, fmt.Errorf("its aliases expand to more than %d MiB", MaxSize>>20)
 	}
 	object, _ := value.(map[string]any)
 	kind, _ := object["kind"].(string)
@@ -93,22 +98,19 @@ func newDocument(name string, node *yaml.Node, value any) (Document, error) {
 	document := Document{File: name, Line: node.Line, node: node}
 	document.APIVersion, _ = object["apiVersion"].(string)
 	document.Kind, _ = object["kind"].(string)
-	if weight(object) > MaxSize {
-		return Document{}, fmt.Errorf("line %d: its aliases expand to more than %d MiB", node.Line, MaxSize>>20)
-	}
 	var err error
 	document.JSON, err = json.Marshal(object)
 	return document, err
 }
 
-// weight is the bytes of text in a value.
+// weight is about the bytes that it takes to write a value out.
 func weight(value any) (total int64) {
 	switch value := value.(type) {
 	case string:
 		return int64(len(value))
 	case []any:
 		for _, item := range value {
-			total += weight(item)
+			total += 1 + weight(item)
 		}
 	case map[string]any:
 		for key, item := range value {
@@ -165,7 +167,7 @@ func syntaxProblem(name string, line int, err error) Problems {
 	if strings.Contains(message, "cannot start any token") {
 		message += " (indent with spaces, not tabs; quote a value that starts with %, @ or `)"
 	}
-	return Problems{{File: name, Line: line, Message: "not valid YAML or JSON: " + message}}
+	return Problems{{File: name, Line: line, Message: "cannot be read as YAML or JSON: " + message}}
 }
 
 // LineOf gives the line of a field such as spec.metrics[0].type, or else of the nearest field around it.

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"startline.dev/startline/pkg/internal/poolfile"
+	"startline.dev/startline/pkg/internal/runnerpod"
+	"startline.dev/startline/pkg/internal/text"
+)
+
+// validation is what validate prints.
+type validation struct {
+	Valid    bool              `json:"valid"`
+	Pools    []validPool       `json:"pools"`
+	Problems poolfile.Problems `json:"problems"`
+}
+
+type validPool struct {
+	File      string `json:"file"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Warning   string `json:"warning,omitempty"`
+}
+
+func newValidateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate -f FILE",
+		Short: "Check pool files offline, by the API server's rules",
+		Long: `Check RunnerPools with no cluster, by the API server's rules and the services'
+own. Other kinds are skipped. The exit code is 1 if a pool is wrong or there is
+none, and 2 if a file cannot be opened.`,
+		Example: `  startline validate -f pool.yaml -f pools/
+  kustomize build . | startline validate -f - -o json`,
+		Args: cobra.NoArgs,
+	}
+	paths, format := addPoolFilesFlag(cmd), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		pools, problems, err := readPoolFiles(*paths, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		result := validation{Valid: len(problems) == 0, Pools: []validPool{}, Problems: append(poolfile.Problems{}, problems...)}
+		for _, pool := range pools {
+			result.Pools = append(result.Pools, validPool{pool.file, pool.Namespace, pool.Name, runnerpod.Warning(pool.RunnerPool)})
+		}
+		if format.structured() {
+			err = format.print(cmd.OutOrStdout(), result)
+		} else {
+			_, err = io.WriteString(cmd.OutOrStdout(), result.String())
+		}
+		if err == nil && !result.Valid {
+			return errProblem
+		}
+		return err
+	}
+	return cmd
+}
+
+func (v validation) String() string {
+	var out strings.Builder
+	for _, pool := range v.Pools {
+		fmt.Fprintf(&out, "%s: pool %s is valid\n", text.Line(pool.File), pool.Name)
+		if pool.Warning != "" {
+			fmt.Fprintf(&out, "  warning: %s\n", pool.Warning)
+		}
+	}
+	for _, problem := range v.Problems {
+		fmt.Fprintln(&out, problem)
+	}
+	return out.String()
+}
