@@ -1,0 +1,229 @@
+// Package survey is the half of sweep that reads GitHub. It compares what it finds with the cluster's
+// records, within a share of each credential's quota, and writes nothing but the credentials' Leases.
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/utils/clock"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/record"
+	"startline.dev/startline/pkg/internal/webhook"
+)
+
+const (
+	// lag is how far the REST API and the webhooks may trail each other before one of them is wrong.
+	lag = 30 * time.Second
+	// defaultTime is for a context with no deadline.
+	defaultTime = 15 * time.Second
+	sitesAtOnce = 4
+	callsAtOnce = 8
+	maxErrors   = 10
+)
+
+// Snapshot is the cluster's records at the start of a sweep. They are not changed.
+type Snapshot struct {
+	Pools   []*v1alpha1.RunnerPool
+	Runners []*record.Runner
+	Jobs    []*v1alpha1.WorkflowJob
+}
+
+// Findings are where GitHub differs from a Snapshot. What is not in them may just not have been read.
+type Findings struct {
+	// News are emitted as ordinary events, after Retract.
+	News []webhook.Payload
+	// Retract are records that GitHub contradicts, to be deleted.
+	Retract []*v1alpha1.WorkflowJob
+	// Access lacks the pools that could not be checked this time.
+	Access map[events.Ref]*v1alpha1.Access
+	// Registrations are those of this install that were listed, by name.
+	Registrations map[string]github.Runner
+	// Unlisted are Starting or Idle runners that GitHub no longer knows.
+	Unlisted []*record.Runner
+	// Orphans are registrations of this install whose record is missing or Finished.
+	Orphans []events.Ref
+	// Err is what failed. Running out of time or budget is no failure, and the rest is valid either way.
+	Err error
+}
+
+// Surveyor runs one survey at a time. Whatever must outlive it is in the Leases.
+type Surveyor struct {
+	hub   *github.Hub
+	clock clock.Clock
+	busy  chan struct{}
+}
+
+// New makes a Surveyor.
+func New(hub *github.Hub, clock clock.Clock) *Surveyor {
+	return &Surveyor{hub: hub, clock: clock, busy: make(chan struct{}, 1)}
+}
+
+// Run surveys GitHub, and returns what it has shortly before ctx's deadline.
+func (s *Surveyor) Run(ctx context.Context, snapshot Snapshot) Findings {
+	select {
+	case s.busy <- struct{}{}:
+		defer func() { <-s.busy }()
+	case <-ctx.Done():
+		return Findings{Err: ctx.Err()}
+	}
+	leases, err := s.hub.Leases(ctx)
+	if err != nil {
+		return Findings{Err: err}
+	}
+	w := newSweep(s.hub, newView(snapshot, s.clock.Now()), leases)
+	within(ctx, 0.9, w.read)
+	w.save(ctx)
+	w.findings.Err = errors.Join(w.errors...)
+	return w.findings
+}
+
+// sweep is one Run.
+type sweep struct {
+	*view
+	hub     *github.Hub
+	tenants []*tenant
+
+	mu       sync.Mutex
+	ledgers  map[string]*ledger
+	sites    map[string]*site
+	judged   map[string]bool
+	findings Findings
+	errors   []error
+}
+
+func newSweep(hub *github.Hub, view *view, leases []github.LeaseState) *sweep {
+	w := &sweep{
+		view: view, hub: hub, tenants: tenantsOf(view.Snapshot, leases),
+		ledgers: map[string]*ledger{}, sites: map[string]*site{}, judged: map[string]bool{},
+		findings: Findings{Access: map[events.Ref]*v1alpha1.Access{}, Registrations: map[string]github.Runner{}},
+	}
+	for _, lease := range leases {
+		w.ledgers[lease.Credential] = openLedger(lease, view.now)
+	}
+	for _, t := range w.tenants {
+		w.prefixes[t.prefix] = true
+	}
+	return w
+}
+
+// read takes scopes in random order, so that none is always the one for which budget or time runs out.
+func (w *sweep) read(ctx context.Context) {
+	within(ctx, 0.3, func(ctx context.Context) {
+		each(shuffled(w.tenants), callsAtOnce, func(t *tenant) { w.house(ctx, t) })
+	})
+	sites := shuffled(w.inhabited())
+	within(ctx, 0.3, func(ctx context.Context) {
+		each(sites, sitesAtOnce, func(s *site) {
+			s.compareRegistrations(ctx)
+			s.checkAccess(ctx)
+		})
+	})
+	sites = slices.DeleteFunc(sites, func(s *site) bool { return len(s.pools) == 0 })
+	within(ctx, 0.3, func(ctx context.Context) {
+		each(sites, sitesAtOnce, func(s *site) { s.readDeliveries(ctx) })
+	})
+	each(promote(sites, func(s *site) bool { return len(s.suspects()) > 0 }), sitesAtOnce, func(s *site) { s.search(ctx) })
+}
+
+func (w *sweep) save(ctx context.Context) {
+	each(slices.Collect(maps.Values(w.ledgers)), callsAtOnce, func(l *ledger) {
+		pools := remember(l.lease.Credential, l.lease.Pools, w.tenants, w.now)
+		if l.session == nil && slices.Equal(pools, l.lease.Pools) {
+			return
+		}
+		if err := w.hub.UpdateLease(ctx, l.lease.Credential, func(state *github.LeaseState) { l.writeTo(state, pools) }); err != nil {
+			w.fail(context.WithoutCancel(ctx), "saving the Lease of "+l.lease.Credential, err)
+		}
+	})
+}
+
+// fail notes an error, unless it only says that time or budget ran out.
+func (w *sweep) fail(ctx context.Context, doing string, err error) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, errNoBudget) || errors.As(err, new(*github.WaitError)) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.errors) < maxErrors {
+		w.errors = append(w.errors, fmt.Errorf("%s: %w", doing, err))
+	}
+}
+
+func (w *sweep) report(add func(*Findings)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	add(&w.findings)
+}
+
+// conclude reports a verdict, once for a job that several credentials see.
+func (w *sweep) conclude(v verdict) {
+	if v.retract == nil && v.news == nil {
+		return
+	}
+	w.report(func(f *Findings) {
+		if w.judged[v.name] {
+			return
+		}
+		w.judged[v.name] = true
+		if v.retract != nil {
+			f.Retract = append(f.Retract, v.retract)
+		}
+		if v.news != nil {
+			f.News = append(f.News, *v.news)
+		}
+	})
+}
+
+// within gives a step a share of the time that is left.
+func within(ctx context.Context, share float64, step func(context.Context)) {
+	left := defaultTime
+	if deadline, ok := ctx.Deadline(); ok {
+		left = time.Until(deadline)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(share*float64(left)))
+	defer cancel()
+	step(ctx)
+}
+
+// each starts the items in order.
+func each[T any](items []T, atOnce int, do func(T)) {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, item := range items {
+		group.Go(func() error {
+			do(item)
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+func shuffled[T any](items []T) []T {
+	items = slices.Clone(items)
+	rand.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	return items
+}
+
+// promote moves the wanted items to the front, and keeps their order.
+func promote[T any](items []T, wanted func(T) bool) []T {
+	var front, back []T
+	for _, item := range items {
+		if wanted(item) {
+			front = append(front, item)
+		} else {
+			back = append(back, item)
+		}
+	}
+	return append(front, back...)
+}
