@@ -75,23 +75,34 @@ func (c *ControlPlane) applyObject(ctx context.Context, object *unstructured.Uns
 	return c.awaitServed(ctx, applied)
 }
 
-// clientFor asks discovery each time, because tests add CRDs.
 func (c *ControlPlane) clientFor(kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, error) {
+	resource, err := c.resourceFor(kind)
+	if err != nil {
+		return nil, err
+	}
+	client := c.Dynamic.Resource(kind.GroupVersion().WithResource(resource.Name))
+	if resource.Namespaced {
+		return client.Namespace(cmp.Or(namespace, metav1.NamespaceDefault)), nil
+	}
+	return client, nil
+}
+
+// resourceFor remembers only what it found, because tests add CRDs.
+func (c *ControlPlane) resourceFor(kind schema.GroupVersionKind) (metav1.APIResource, error) {
+	if known, ok := c.resources.Load(kind); ok {
+		return known.(metav1.APIResource), nil
+	}
 	served, err := c.Client.Discovery().ServerResourcesForGroupVersion(kind.GroupVersion().String())
 	if err != nil {
-		return nil, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
+		return metav1.APIResource{}, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
 	}
 	for _, resource := range served.APIResources {
-		if resource.Kind != kind.Kind || strings.Contains(resource.Name, "/") {
-			continue
+		if resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
+			c.resources.Store(kind, resource)
+			return resource, nil
 		}
-		client := c.Dynamic.Resource(kind.GroupVersion().WithResource(resource.Name))
-		if resource.Namespaced {
-			return client.Namespace(cmp.Or(namespace, metav1.NamespaceDefault)), nil
-		}
-		return client, nil
 	}
-	return nil, fmt.Errorf("the API server does not serve %s", kind)
+	return metav1.APIResource{}, fmt.Errorf("the API server does not serve %s", kind)
 }
 
 func (c *ControlPlane) awaitServed(ctx context.Context, crd *unstructured.Unstructured) error {
@@ -119,7 +130,7 @@ func (c *ControlPlane) awaitServed(ctx context.Context, crd *unstructured.Unstru
 		}
 	}
 	return wait.PollUntilContextTimeout(ctx, pollInterval, startTimeout, true, func(context.Context) (bool, error) {
-		_, err := c.clientFor(kind, "")
+		_, err := c.resourceFor(kind)
 		return err == nil, nil
 	})
 }

@@ -8,8 +8,7 @@
 //	err = cp.Apply(ctx, manifests)
 //	client, err := dynamic.NewForConfig(cp.Config)
 //
-// Starting takes several seconds, so share one control plane among a package's tests. The API
-// server delays the creation of custom resources by 2 s for the first 5 s of a CRD's life.
+// Starting takes several seconds, so share one control plane among a package's tests.
 package controlplane
 
 import (
@@ -58,6 +57,8 @@ type ControlPlane struct {
 	releaseDir func()
 	etcdURL    string
 	address    string
+	crdsAt     time.Time
+	resources  sync.Map // schema.GroupVersionKind to metav1.APIResource
 
 	mu                                 sync.Mutex
 	etcd, apiServer, controllerManager *child.Process
@@ -100,6 +101,7 @@ func (c *ControlPlane) start() error {
 	if err := c.installCRDs(ctx); err != nil {
 		return err
 	}
+	c.crdsAt = time.Now()
 	if c.options.ControllerManager {
 		return c.StartControllerManager(ctx)
 	}
@@ -127,6 +129,10 @@ func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
 	c.apiServer.Kill()
 	return c.startAPIServer(ctx)
 }
+
+// AwaitFullSpeed waits out the first 5 s of the CRDs' life, in which the API server delays the
+// creation of every custom resource by 2 s. Call it before measuring anything.
+func (c *ControlPlane) AwaitFullSpeed() { time.Sleep(5*time.Second - time.Since(c.crdsAt)) }
 
 // APIServerPID returns the API server's process id.
 func (c *ControlPlane) APIServerPID() int {
