@@ -19,7 +19,8 @@ type PodTemplate struct {
 	// +kubebuilder:validation:XValidation:rule=`!has(self.containers) || self.containers.all(c, c.name != 'runner' || !has(c.env) || c.env.all(e, e.name != 'ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE' || has(e.value) && e.value == '1'))`,message="ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE must be '1', or an outdated runner would look healthy",fieldPath=".containers",reason=FieldValueForbidden
 	Spec corev1.PodSpec `json:"spec,omitzero,omitempty"`
 
-	unreadable string `json:"-"`
+	// DecodeError backs Unreadable. It is exported because equality.Semantic panics on a field that is not.
+	DecodeError string `json:"-"`
 }
 
 // PodMetadata holds a runner pod's labels and annotations.
@@ -40,7 +41,7 @@ func (t *PodTemplate) UnmarshalJSON(data []byte) error {
 	type plain PodTemplate
 	*t = PodTemplate{}
 	if err := json.Unmarshal(data, (*plain)(t)); err != nil {
-		*t = PodTemplate{unreadable: err.Error()}
+		*t = PodTemplate{DecodeError: err.Error()}
 	}
 	return nil
 }
@@ -50,5 +51,5 @@ func (t *PodTemplate) Unreadable() string {
 	if t == nil {
 		return ""
 	}
-	return t.unreadable
+	return t.DecodeError
 }

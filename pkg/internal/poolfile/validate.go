@@ -183,10 +183,14 @@ func (s *schema) typeFault(value any) string {
 		return ""
 	}
 	fault := "must be " + strings.Join(wanted, " or ") + ", not " + found
-	if slices.Contains(wanted, aString) && (found == anInteger || found == aNumber || found == aBoolean) {
-		fault += "; put it in quotes"
+	switch {
+	case !slices.Contains(wanted, aString) || found != anInteger && found != aNumber && found != aBoolean:
+		return fault
+	case !s.IntOrString && len(s.Rules) > 0:
+		// Quotes would not make 60 a duration.
+		return s.Rules[0].Message
 	}
-	return fault
+	return fault + "; put it in quotes"
 }
 
 func describe(value any) string {
