@@ -219,6 +219,9 @@ func (w *worker) fallSilent() {
 
 // sleep waits for d or a signal, and reports whether the pod should still run.
 func (w *worker) sleep(d time.Duration, interrupt <-chan struct{}) bool {
+	if d <= 0 {
+		return w.running.Err() == nil
+	}
 	timer := w.nodes.config.Clock.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -24,6 +24,11 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 )
 
+const (
+	defaultMaxRunners = 100
+	shortestSecret    = 16
+)
+
 // jitConfigPrefix starts every just-in-time config.
 var jitConfigPrefix = base64.StdEncoding.EncodeToString([]byte(`{".runner":"`))
 
@@ -58,11 +63,15 @@ func newMonitor(install *Install) *Monitor {
 }
 
 // Protect adds secrets that must never show in a log, event or record, plain or in base64. The default
-// token, the webhook secret and every runner's config are protected from the start.
+// token, the webhook secret and every runner's config are protected from the start. Words too short
+// to be told from ordinary text are ignored.
 func (m *Monitor) Protect(secrets ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, secret := range secrets {
+		if len(secret) < shortestSecret {
+			continue
+		}
 		wholeGroups := secret[:len(secret)/3*3]
 		m.secrets = append(m.secrets, []byte(secret), []byte(base64.StdEncoding.EncodeToString([]byte(wholeGroups))))
 	}
@@ -201,8 +210,6 @@ func (m *Monitor) seePool(object metav1.Object) *PoolReport {
 	}
 	return nil
 }
-
-const defaultMaxRunners = 100
 
 func countPods(pool *PoolReport, change int) {
 	pool.pods += change

@@ -69,12 +69,7 @@ func (w *World) Pool(name string) *v1alpha1.RunnerPool {
 // token or key from leaking. It does not add the token to GitHub.
 func (w *World) SetCredential(name string, keys map[string]string) {
 	w.t.Helper()
-	for _, key := range []string{"github_token", "github_app_private_key"} {
-		// A short or common word would be found in any log.
-		if secret := strings.TrimSpace(keys[key]); len(secret) >= 16 {
-			w.Monitor.Protect(secret)
-		}
-	}
+	w.Monitor.Protect(strings.TrimSpace(keys["github_token"]), strings.TrimSpace(keys["github_app_private_key"]))
 	err := w.Kube.Create(w.t.Context(), w.Credential(name, keys))
 	if apierrors.IsAlreadyExists(err) {
 		err = w.Kube.Update(w.t.Context(), w.Credential(name, keys))
