@@ -26,7 +26,7 @@ from_conda_forge() {
 
 from_setup_envtest() {
   local found
-  found=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.24 \
+  found=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.24.1 \
     use "${kubernetes_version%.*}.x" --bin-dir "$1/envtest" --print path) &&
     ln -s "$found" "$1/bin"
 }
