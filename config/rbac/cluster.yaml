@@ -43,7 +43,7 @@ kind: ClusterRole
 metadata:
   name: startline-reap
 rules:
-  - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [list]}
+  - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [get, list]}
   - {apiGroups: [startline.dev], resources: [ephemeralrunners], verbs: [get, create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

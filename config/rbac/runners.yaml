@@ -5,7 +5,7 @@ metadata:
   name: startline-score
   namespace: startline-runners
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -127,3 +127,10 @@ func (m *Mirror[O, V]) GroupSize(name string) int {
 func values[V any](items map[string]V) []V {
 	return slices.AppendSeq(make([]V, 0, len(items)), maps.Values(items))
 }
+
+// GroupNames lists the groups that have a value.
+func (m *Mirror[O, V]) GroupNames() []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Keys(m.groups))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -158,6 +159,15 @@ func (c *Client) ChangePoolStatus(ctx context.Context, pool *v1alpha1.RunnerPool
 		}
 	}
 	return nil
+}
+
+// StoreAccess puts the outcome of checking a pool in its status, unless it is there or the spec has changed.
+func (c *Client) StoreAccess(ctx context.Context, pool *v1alpha1.RunnerPool, access *v1alpha1.Access) error {
+	return c.ChangePoolStatus(ctx, pool, func(current *v1alpha1.RunnerPool) bool {
+		differs := current.Generation == pool.Generation && !equality.Semantic.DeepEqual(current.Status.Access, access)
+		current.Status.Access = access
+		return differs
+	})
 }
 
 // DeleteUnchanged are the options that delete an object only if it is still as it was read.

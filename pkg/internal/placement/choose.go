@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -76,10 +77,19 @@ func Spill(from *Pool, jobs []*v1alpha1.WorkflowJob, pools []*Pool, room Room) [
 			others = append(others, pool)
 		}
 	}
+	if len(others) == 0 {
+		return nil
+	}
 	var moves []Move
+	// A burst has thousands of jobs but few kinds, and an install may have hundreds of pools.
+	fitting := map[string][]*Pool{}
 	for _, job := range jobs {
+		kind := fmt.Sprintf("%s %s %q", job.Spec.Host, job.Spec.Repository, job.Spec.Labels)
+		if _, known := fitting[kind]; !known {
+			fitting[kind] = Fitting(others, &job.Spec)
+		}
 		stranded := from == nil || !from.open() || from.Fit(&job.Spec) != Fits
-		for _, pool := range Fitting(others, &job.Spec) {
+		for _, pool := range fitting[kind] {
 			if (stranded || !slices.Contains(job.Status.LeftPools, pool.Key())) && roomIn(pool) > 0 {
 				left[pool]--
 				moves = append(moves, Move{Job: job, To: pool})

@@ -111,6 +111,27 @@ func (r *Runner) Retire(reason Reason, message string, now time.Time) bool {
 	return true
 }
 
+// Deregister notes that GitHub still had the registration when it was removed, so that no job had used it up.
+func (r *Runner) Deregister(hadJob bool) bool {
+	if r.Deregistered {
+		return false
+	}
+	r.Deregistered, r.RemovalAt = true, time.Time{}
+	if r.Reason == Exited && !hadJob && r.BusyAt.IsZero() {
+		r.Reason, r.Message = ExitedEarly, "the runner exited without taking a job; its log has the cause"
+	}
+	return true
+}
+
+// AwaitExit starts the wait for a retired runner's container to exit by itself.
+func (r *Runner) AwaitExit(now time.Time) bool {
+	if !r.Ending() || !r.RemovalAt.IsZero() {
+		return false
+	}
+	r.RemovalAt = now
+	return true
+}
+
 // Finish frees the runner's slot.
 func (r *Runner) Finish(now time.Time) bool {
 	if r.Phase != v1alpha1.RunnerRetiring {

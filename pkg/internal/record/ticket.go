@@ -65,3 +65,6 @@ func ParseRef(key string) events.Ref {
 	namespace, name, _ := strings.Cut(key, "/")
 	return events.Ref{Namespace: namespace, Name: name}
 }
+
+// UIDPart is the part of a prefix that comes from the pool's UID.
+func UIDPart(prefix string) string { return prefix[max(len(prefix)-uidPart, 0):] }

@@ -27,6 +27,8 @@ const (
 	Queued     = "queued"
 	InProgress = "in_progress"
 	Completed  = "completed"
+
+	waiting = "waiting"
 )
 
 // Payload is the part of a workflow_job webhook that startline reads, and that sweep writes.
@@ -81,13 +83,19 @@ var eventTypes = map[string]string{
 // EventType is the payload's CloudEvent type, or empty for an action that startline does not act on.
 func (p *Payload) EventType() string { return eventTypes[p.Action] }
 
-// Gated tells whether the job is announced as queued but waits for approval.
-func (p *Payload) Gated() bool { return p.Action == Queued && p.Job.Status == "waiting" }
+// Gated tells whether the job waits for approval, even if it is announced as queued.
+func (p *Payload) Gated() bool {
+	return p.Action == waiting || p.Action == Queued && p.Job.Status == waiting
+}
 
 // News checks the payload, and gives the fact in it.
 func (p *Payload) News() (record.News, error) {
-	if err := p.check(); err != nil {
+	if err := p.CheckJob(); err != nil {
 		return record.News{}, err
+	}
+	owner, name, _ := strings.Cut(p.Repository.FullName, "/")
+	if len(p.Repository.FullName) > maxTextBytes || !scope.ValidSegment(owner) || !scope.ValidSegment(name) {
+		return record.News{}, errors.New("repository.full_name must be OWNER/NAME")
 	}
 	host := p.host()
 	if host == "" {
@@ -109,7 +117,7 @@ func (p *Payload) News() (record.News, error) {
 			URL:        text.Truncate(p.Job.HTMLURL, maxURLBytes),
 		},
 	}
-	if owner, _, _ := strings.Cut(p.Repository.FullName, "/"); !strings.EqualFold(owner, p.Organization.Login) {
+	if !strings.EqualFold(owner, p.Organization.Login) {
 		news.Job.Organization = text.Truncate(p.Organization.Login, maxTextBytes)
 	}
 	// A queued job may name a runner that it will never run on.
@@ -119,15 +127,13 @@ func (p *Payload) News() (record.News, error) {
 	return news, nil
 }
 
-func (p *Payload) check() error {
-	owner, name, _ := strings.Cut(p.Repository.FullName, "/")
+// CheckJob refuses a payload that names no job, or one past the limits.
+func (p *Payload) CheckJob() error {
 	switch {
 	case p.EventType() == "":
 		return errors.New("action must be queued, in_progress or completed")
 	case p.Job.ID <= 0:
 		return errors.New("workflow_job.id must be a positive number")
-	case len(p.Repository.FullName) > maxTextBytes || !scope.ValidSegment(owner) || !scope.ValidSegment(name):
-		return errors.New("repository.full_name must be OWNER/NAME")
 	case len(p.Job.Labels) > MaxLabels:
 		return fmt.Errorf("workflow_job.labels has %d labels; the limit is %d", len(p.Job.Labels), MaxLabels)
 	}

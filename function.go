@@ -1,0 +1,62 @@
+// Package function is the entry that `kn func` builds.
+package function
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"startline.dev/startline/functions/provision"
+	"startline.dev/startline/functions/reap"
+	"startline.dev/startline/functions/score"
+	"startline.dev/startline/functions/source"
+	"startline.dev/startline/functions/sweep"
+	"startline.dev/startline/pkg/service"
+)
+
+var all = service.Together(score.Role, provision.Role, reap.Role, sweep.Role)
+
+var roles = map[string]service.Role{
+	"source":     source.Role,
+	"score":      score.Role,
+	"provision":  provision.Role,
+	"reap":       reap.Role,
+	"sweep":      sweep.Role,
+	"all":        all,
+	"standalone": service.Standalone(service.Together(source.Role, all)),
+}
+
+// New makes the function whose role is in the variable ROLE; by default, all.
+func New() *service.Function {
+	// The variable is read at Start, which is the first call that can report an error.
+	return service.New(func(rt *service.Runtime) error {
+		role, err := findRole(cmp.Or(os.Getenv("ROLE"), "all"))
+		if err != nil {
+			return fmt.Errorf("ROLE: %w", err)
+		}
+		return role(rt)
+	})
+}
+
+// ForRole makes the function of the named role.
+func ForRole(name string, options ...service.Option) (*service.Function, error) {
+	role, err := findRole(name)
+	if err != nil {
+		return nil, err
+	}
+	return service.New(role, options...), nil
+}
+
+// Roles lists the names that ForRole takes.
+func Roles() []string { return slices.Sorted(maps.Keys(roles)) }
+
+func findRole(name string) (service.Role, error) {
+	role := roles[strings.ToLower(strings.TrimSpace(name))]
+	if role == nil {
+		return nil, fmt.Errorf("there is no role %q; choose one of %s", name, strings.Join(Roles(), ", "))
+	}
+	return role, nil
+}

@@ -1,0 +1,163 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/internal/batch"
+	"startline.dev/startline/pkg/internal/bus"
+	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/logs"
+	"startline.dev/startline/pkg/internal/record"
+)
+
+const (
+	parallelBacklog = 32
+	// A pass over the backlog lists it, so passes keep a distance that grows with its length.
+	passGap          = 500 * time.Millisecond
+	passGapPerRunner = 2 * time.Millisecond
+	// maxHoldBeforeWork leaves a pass the time it needs; after a longer hold the next event makes the pass.
+	maxHoldBeforeWork = 4 * time.Second
+)
+
+// RegistrationDue registers the runners that wait for a credential's budget, once it has returned.
+// It also checks the pools on that credential whose spec is new.
+func (p *Provisioner) RegistrationDue(ctx context.Context, due events.Registration) error {
+	if err := bus.CheckName("credential", due.Credential); err != nil {
+		return err
+	}
+	ctx = logs.About(ctx, "credential", due.Credential)
+	start := p.Clock.Now()
+	at, held := p.timers.Hold(ctx, due.Credential, due.At)
+	if !held {
+		return nil
+	}
+	if at.After(p.Clock.Now()) || p.Clock.Since(start) > maxHoldBeforeWork {
+		return p.comeBack(ctx, due.Credential, at)
+	}
+	return p.backlogs.Do(ctx, due.Credential, func(ctx context.Context) error { return p.serveBacklog(ctx, due.Credential) })
+}
+
+// comeBack sees that a registration.due is under way, so that no handler waits for budget.
+func (p *Provisioner) comeBack(ctx context.Context, credential string, at time.Time) error {
+	return p.timers.Ensure(credential, at, func() error {
+		return p.Emit(ctx, events.RegistrationDue, events.Registration{Credential: credential, At: at})
+	})
+}
+
+func (p *Provisioner) serveBacklog(ctx context.Context, credential string) error {
+	pools, err := p.Kube.ListPools(ctx, p.RunnerNamespaces...)
+	if err != nil {
+		return err
+	}
+	pools = slices.DeleteFunc(pools, func(pool *v1alpha1.RunnerPool) bool {
+		return !slices.Contains(pool.Spec.GitHub.Credentials, credential)
+	})
+	backlog, err := p.readBacklog(ctx, pools)
+	if err != nil {
+		return err
+	}
+	next, err := p.registerAll(ctx, takeTurns(backlog))
+	if !next.IsZero() {
+		earliest := p.Clock.Now().Add(passGap + time.Duration(len(backlog))*passGapPerRunner)
+		err = errors.Join(err, p.comeBack(ctx, credential, slices.MaxFunc([]time.Time{next, earliest}, time.Time.Compare)))
+	}
+	return errors.Join(err, p.checkNewSpecs(ctx, pools))
+}
+
+// readBacklog lists the runners of the pools that have a pod and lack only a registration.
+func (p *Provisioner) readBacklog(ctx context.Context, pools []*v1alpha1.RunnerPool) ([]*work, error) {
+	byPrefix := map[string]*v1alpha1.RunnerPool{}
+	for _, pool := range pools {
+		byPrefix[record.Prefix(pool)] = pool
+	}
+	var backlog []*work
+	for _, namespace := range p.RunnerNamespaces {
+		runners, err := p.Kube.ListRunners(ctx, namespace, v1alpha1.LabelPhase+"="+string(v1alpha1.RunnerRequested))
+		if err != nil {
+			return nil, err
+		}
+		waiting := map[string]*work{}
+		for _, runner := range runners {
+			if pool := byPrefix[runner.Prefix()]; pool != nil && !runner.Blocked() && runner.ConflictAt.IsZero() {
+				waiting[runner.Name] = &work{runner: runner, pool: pool}
+			}
+		}
+		if len(waiting) == 0 {
+			continue
+		}
+		err = kube.Each(ctx, p.Kube.Pods(namespace), v1alpha1.LabelPool, func(found *corev1.Pod) {
+			if w := waiting[found.Name]; w != nil {
+				if w.pod = summarise(found); w.pod.usable && w.pod.record == w.runner.UID {
+					backlog = append(backlog, w)
+				}
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return backlog, nil
+}
+
+// takeTurns orders a backlog: pods that have a node first, and among those the pools take turns,
+// so that a large one cannot starve another on the same credential.
+func takeTurns(backlog []*work) []*work {
+	byAge := func(a, b *work) int { return a.runner.RequestedAt.Compare(b.runner.RequestedAt) }
+	unscheduled := func(w *work) int {
+		if w.pod.scheduled {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(backlog, func(a, b *work) int { return cmp.Or(unscheduled(a)-unscheduled(b), byAge(a, b)) })
+	turn, taken := map[*work]int{}, map[*v1alpha1.RunnerPool]int{}
+	for _, w := range backlog {
+		turn[w] = taken[w.pool]
+		taken[w.pool]++
+	}
+	slices.SortStableFunc(backlog, func(a, b *work) int { return cmp.Or(unscheduled(a)-unscheduled(b), turn[a]-turn[b]) })
+	return backlog
+}
+
+// registerAll spends the budget that there is, and gives when to go on with the rest, or zero if none is left.
+func (p *Provisioner) registerAll(ctx context.Context, backlog []*work) (next time.Time, err error) {
+	var mu sync.Mutex
+	later := func(at time.Time) {
+		mu.Lock()
+		defer mu.Unlock()
+		if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	deadline, _ := ctx.Deadline()
+	err = batch.Each(ctx, parallelBacklog, backlog, func(w *work) error {
+		if time.Until(deadline) < registrationTime+time.Second {
+			later(p.Clock.Now())
+			return nil
+		}
+		err := p.hub.Budget(ctx, github.TargetOf(w.pool))
+		if _, wait := errors.AsType[*github.WaitError](err); !wait {
+			err = p.provision(logs.With(ctx, "runner", w.runner.Name), w.runner.Ref(), w.pod)
+		}
+		if wait, ok := errors.AsType[*github.WaitError](err); ok {
+			later(wait.Until)
+			return nil
+		}
+		if err != nil {
+			// The runner's own event brings the retries that see it through.
+			return p.Emit(ctx, events.RunnerRequested, w.runner.Ref())
+		}
+		return nil
+	})
+	return next, err
+}

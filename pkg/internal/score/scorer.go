@@ -1,0 +1,92 @@
+// Package score decides: it records facts about jobs and pods, and creates and retires runners.
+// It never calls GitHub.
+package score
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/internal/batch"
+	"startline.dev/startline/pkg/internal/bus"
+	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/logs"
+)
+
+const (
+	// admitted job events are handled at a time, each until its pool has been counted. With more,
+	// a burst's first runners would wait behind all its job records.
+	admitted = 16
+	// parallelWrites bounds the writes of one count.
+	parallelWrites = 16
+)
+
+// Scorer handles score's events. Any number may run at once.
+type Scorer struct {
+	*install.Install
+	maxQueuedJobs int
+
+	view      *view
+	admission *semaphore.Weighted
+	counts    batch.Group[events.Ref]
+	timers    *bus.Chains
+	deferred  *deferred
+
+	mu    sync.Mutex
+	memos map[events.Ref]*memo
+}
+
+// New starts a scorer's watches.
+func New(in *install.Install, maxQueuedJobs int) *Scorer {
+	s := &Scorer{
+		Install:       in,
+		maxQueuedJobs: maxQueuedJobs,
+		admission:     semaphore.NewWeighted(admitted),
+		timers:        in.NewChains(),
+		memos:         map[events.Ref]*memo{},
+	}
+	s.deferred = newDeferred(in.Clock, s.count)
+	s.view = newView(in)
+	s.view.follow(s.deferred.recount, s.recordLost)
+	in.Go(s.deferred.run)
+	return s
+}
+
+// Synced returns once the scorer has seen every object.
+func (s *Scorer) Synced(ctx context.Context) error { return s.view.listed(ctx) }
+
+// Flush does the work that was put off, before the process stops.
+func (s *Scorer) Flush(ctx context.Context) { s.deferred.flush(ctx) }
+
+// PoolDue counts a pool now.
+func (s *Scorer) PoolDue(ctx context.Context, ref events.Ref) error {
+	if err := bus.CheckRef(ref, s.RunnerNamespaces); err != nil {
+		return err
+	}
+	return s.countAgain(logs.About(ctx, "pool", ref.String()), ref)
+}
+
+// PoolTimer counts a pool when its time has come, or sooner: the count passes on what is still to come.
+func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
+	if err := bus.CheckRef(timer.Ref, s.RunnerNamespaces); err != nil {
+		return err
+	}
+	if timer.At.IsZero() {
+		return bus.Bad("at is missing")
+	}
+	ctx = logs.About(ctx, "pool", timer.String())
+	if _, held := s.timers.Hold(ctx, timer.String(), timer.At); !held {
+		return nil
+	}
+	return s.countAgain(ctx, timer.Ref)
+}
+
+// countAgain is for events that say "something may have changed that no record shows".
+func (s *Scorer) countAgain(ctx context.Context, ref events.Ref) error {
+	m := s.memo(ref)
+	m.probeDue.Store(true)
+	return s.count(ctx, ref, s.deferred.quiet() && s.Clock.Since(m.storedAt.get()) > 2*time.Second)
+}

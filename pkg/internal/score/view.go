@@ -1,0 +1,174 @@
+package score
+
+import (
+	"context"
+	"sync"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/placement"
+	"startline.dev/startline/pkg/internal/plan"
+	"startline.dev/startline/pkg/internal/record"
+)
+
+// queuedGroup holds every queued job. It can be neither a pool's key nor a prefix.
+const queuedGroup = "*"
+
+// view is a plan.View kept current by watches. A LIST for each event would make a burst quadratic.
+type view struct {
+	*install.Install
+	jobs    *watched[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
+	pools   map[string]*watched[*v1alpha1.RunnerPool, *placement.Pool]
+	runners map[string]*watched[*v1alpha1.EphemeralRunner, *record.Runner]
+}
+
+// watched is a mirror, and the latest write that it must show before anything is decided.
+type watched[O kube.Object, V comparable] struct {
+	kube.Mirror[O, V]
+	mu     sync.Mutex
+	latest string
+}
+
+// expect takes the version of an object that was written or read at the API server.
+func (w *watched[O, V]) expect(version string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if kube.Newer(version, w.latest) {
+		w.latest = version
+	}
+}
+
+func (w *watched[O, V]) catchUp(ctx context.Context) error {
+	w.mu.Lock()
+	latest := w.latest
+	w.mu.Unlock()
+	return w.WaitFor(ctx, latest)
+}
+
+func newView(in *install.Install) *view {
+	v := &view{
+		Install: in,
+		jobs:    &watched[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]{},
+		pools:   map[string]*watched[*v1alpha1.RunnerPool, *placement.Pool]{},
+		runners: map[string]*watched[*v1alpha1.EphemeralRunner, *record.Runner]{},
+	}
+	v.jobs.Parse = func(job *v1alpha1.WorkflowJob) *v1alpha1.WorkflowJob { return job }
+	v.jobs.Groups = func(job *v1alpha1.WorkflowJob) []string {
+		if job.Phase() == v1alpha1.JobQueued {
+			return []string{plan.JobGroup(job), queuedGroup}
+		}
+		return []string{plan.JobGroup(job)}
+	}
+	for _, namespace := range in.RunnerNamespaces {
+		pools, runners := &watched[*v1alpha1.RunnerPool, *placement.Pool]{}, &watched[*v1alpha1.EphemeralRunner, *record.Runner]{}
+		pools.Parse, runners.Parse = placement.Prepare, record.ParseRunner
+		runners.Groups = func(runner *record.Runner) []string { return []string{runner.Pool} }
+		v.pools[namespace], v.runners[namespace] = pools, runners
+	}
+	return v
+}
+
+// follow starts the watches. changed hears of each pool that a change concerns, and lost of each
+// record that vanishes while it holds a slot.
+func (v *view) follow(changed func(events.Ref), lost func(*record.Runner)) {
+	v.jobs.Changed = func(before, after *v1alpha1.WorkflowJob) {
+		for _, ref := range v.concerned(before, after) {
+			changed(ref)
+		}
+	}
+	v.Go(func(ctx context.Context) { kube.Follow(ctx, &v.jobs.Mirror, v.Kube.Jobs(v.SystemNamespace), "") })
+	for _, namespace := range v.RunnerNamespaces {
+		pools, runners := v.pools[namespace], v.runners[namespace]
+		pools.Changed = func(before, after *placement.Pool) {
+			if after == nil {
+				changed(record.PoolRef(before.RunnerPool))
+			} else if before == nil || before.Status.Floor != after.Status.Floor || inputVersion(before) != inputVersion(after) {
+				changed(record.PoolRef(after.RunnerPool))
+			}
+		}
+		runners.Changed = func(before, after *record.Runner) {
+			if after != nil {
+				changed(after.PoolRef())
+			} else if before.Live() {
+				lost(before)
+				changed(before.PoolRef())
+			}
+		}
+		v.Go(func(ctx context.Context) { kube.Follow(ctx, &pools.Mirror, v.Kube.Pools(namespace), "") })
+		v.Go(func(ctx context.Context) { kube.Follow(ctx, &runners.Mirror, v.Kube.Runners(namespace), "") })
+	}
+}
+
+// concerned lists the pools whose counts depend on the given versions of a job, which may be nil.
+func (v *view) concerned(jobs ...*v1alpha1.WorkflowJob) []events.Ref {
+	var refs []events.Ref
+	add := func(ref events.Ref) {
+		if v.pools[ref.Namespace] != nil && (len(refs) == 0 || refs[0] != ref && refs[len(refs)-1] != ref) {
+			refs = append(refs, ref)
+		}
+	}
+	for _, job := range jobs {
+		if job == nil {
+			continue
+		}
+		add(record.ParseRef(job.Status.Pool))
+		if runner := v.runner(job.Status.Runner); runner != nil {
+			add(runner.PoolRef())
+		}
+	}
+	return refs
+}
+
+// catchUp waits until the watches show this process's own writes.
+func (v *view) catchUp(ctx context.Context) error {
+	for _, namespace := range v.RunnerNamespaces {
+		if err := v.pools[namespace].catchUp(ctx); err != nil {
+			return err
+		}
+		if err := v.runners[namespace].catchUp(ctx); err != nil {
+			return err
+		}
+	}
+	return v.jobs.catchUp(ctx)
+}
+
+// listed waits only for the first listing of everything.
+func (v *view) listed(ctx context.Context) error {
+	for _, namespace := range v.RunnerNamespaces {
+		if err := v.pools[namespace].WaitFor(ctx, ""); err != nil {
+			return err
+		}
+		if err := v.runners[namespace].WaitFor(ctx, ""); err != nil {
+			return err
+		}
+	}
+	return v.jobs.WaitFor(ctx, "")
+}
+
+// runner finds a runner by name alone, which is all that GitHub tells.
+func (v *view) runner(name string) *record.Runner {
+	for _, runners := range v.runners {
+		if runner := runners.Get(name); runner != nil {
+			return runner
+		}
+	}
+	return nil
+}
+
+func (v *view) Pools() []*placement.Pool {
+	var all []*placement.Pool
+	for _, pools := range v.pools {
+		all = append(all, pools.All()...)
+	}
+	return all
+}
+
+func (v *view) Pool(ref events.Ref) *placement.Pool { return v.pools[ref.Namespace].Get(ref.Name) }
+
+func (v *view) Runners(ref events.Ref) []*record.Runner {
+	return v.runners[ref.Namespace].Group(ref.Name)
+}
+
+func (v *view) Jobs(group string) []*v1alpha1.WorkflowJob { return v.jobs.Group(group) }

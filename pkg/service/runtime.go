@@ -1,0 +1,165 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/zapr"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/pkg/internal/bus"
+	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/kube"
+)
+
+// Runtime is what the roles of one process share. A Role takes from it what it needs.
+type Runtime struct {
+	config  Config
+	logger  *zap.SugaredLogger
+	wrap    func(http.RoundTripper) http.RoundTripper
+	install *install.Install
+	hub     *github.Hub
+
+	public          http.Handler
+	routes          map[string]route
+	countDeadLetter func(context.Context) error
+	eventsAddress   string
+	readiness       []func(context.Context) error
+	flushes         []func(context.Context)
+
+	life       context.Context
+	end, close func()
+	// running guards background against Go after stop.
+	running    sync.RWMutex
+	background sync.WaitGroup
+}
+
+func (f *Function) newRuntime(ctx context.Context, variables map[string]string) (*Runtime, error) {
+	rt := &Runtime{logger: f.logger, wrap: f.wrap, routes: map[string]route{}}
+	var err error
+	if f.config != nil {
+		rt.config = *f.config
+	} else if rt.config, err = configFromEnvironment(variables); err != nil {
+		return nil, err
+	}
+	if err := rt.config.tidy(); err != nil {
+		return nil, err
+	}
+	if rt.logger == nil {
+		if rt.logger, err = newLogger(rt.config.LogLevel); err != nil {
+			return nil, err
+		}
+	}
+	// client-go logs through the context too.
+	ctx = logr.NewContext(logging.WithLogger(context.WithoutCancel(ctx), rt.logger), zapr.NewLogger(rt.logger.Desugar()))
+	rt.life, rt.end = context.WithCancel(ctx)
+	closing, closeNow := context.WithCancel(rt.life)
+	rt.close = closeNow
+	rt.install = &install.Install{
+		Clock: f.clock, SystemNamespace: rt.config.SystemNamespace, RunnerNamespaces: rt.config.RunnerNamespaces,
+		Go: rt.goInBackground, Closing: closing.Done(),
+	}
+	rt.public = postOnly(rt.serveEvent)
+	return rt, nil
+}
+
+func newLogger(level string) (*zap.SugaredLogger, error) {
+	level = cmp.Or(strings.ToLower(strings.TrimSpace(level)), "info")
+	if _, err := zapcore.ParseLevel(level); err != nil {
+		return nil, fmt.Errorf("LOG_LEVEL must be debug, info, warn or error, not %q", level)
+	}
+	// No sampling: the line about one job in a burst is the one that somebody will look for.
+	logger, _ := logging.NewLogger(`{"sampling": null, "disableStacktrace": true, "disableCaller": true}`, level)
+	return logger, nil
+}
+
+func (rt *Runtime) withLogger(r *http.Request) *http.Request {
+	return r.WithContext(logging.WithLogger(r.Context(), rt.logger))
+}
+
+func (rt *Runtime) goInBackground(work func(context.Context)) {
+	rt.running.RLock()
+	defer rt.running.RUnlock()
+	if rt.life.Err() == nil {
+		rt.background.Go(func() { work(rt.life) })
+	}
+}
+
+func (rt *Runtime) stop(ctx context.Context) {
+	rt.close()
+	for _, flush := range rt.flushes {
+		flush(logging.WithLogger(ctx, rt.logger))
+	}
+	rt.running.Lock()
+	rt.end()
+	rt.running.Unlock()
+	rt.background.Wait()
+	_ = rt.logger.Sync()
+}
+
+// needSink connects to the Broker, unless the process has a bus of its own.
+func (rt *Runtime) needSink() error {
+	if rt.install.Sink != nil {
+		return nil
+	}
+	if err := rt.config.checkSink(); err != nil {
+		return err
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	// A proxy is for GitHub; the Broker is inside the cluster.
+	transport.Proxy, transport.MaxIdleConns, transport.MaxIdleConnsPerHost = nil, 64, 64
+	rt.install.Sink = bus.Broker{URL: rt.config.Sink, Client: &http.Client{Transport: rt.wrap(transport)}}
+	rt.goInBackground(func(ctx context.Context) {
+		<-ctx.Done()
+		transport.CloseIdleConnections()
+	})
+	return nil
+}
+
+func (rt *Runtime) needCluster() error {
+	if rt.install.Kube != nil {
+		return nil
+	}
+	config, err := restConfig(rt.config.Kubeconfig)
+	if err != nil {
+		return fmt.Errorf("no cluster: set KUBECONFIG, or run in a pod with a service account: %w", err)
+	}
+	config.Wrap(rt.wrap)
+	if rt.install.Kube, err = kube.New(config); err != nil {
+		return err
+	}
+	rt.hub = github.New(github.Options{
+		Kube: rt.install.Kube, Namespace: rt.config.SystemNamespace, Clock: rt.install.Clock, WritesPerMinute: rt.config.WritesPerMinute, Wrap: rt.wrap,
+	})
+	return nil
+}
+
+// restConfig never falls back on ~/.kube/config: a service should not act on whatever cluster that names.
+func restConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		return rest.InClusterConfig()
+	}
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}
+	if files := filepath.SplitList(kubeconfig); len(files) > 1 {
+		rules = &clientcmd.ClientConfigLoadingRules{Precedence: files}
+	}
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+}
+
+func (rt *Runtime) needSinkAndCluster() error {
+	if err := rt.needSink(); err != nil {
+		return err
+	}
+	return rt.needCluster()
+}
