@@ -26,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"startline.dev/startline/test/internal/simgithub"
@@ -91,7 +92,8 @@ type Nodes struct {
 // New returns nodes that do nothing until Start.
 func New(config Config) *Nodes {
 	n := &Nodes{config: config, secrets: map[string]cache.Store{}, workers: map[types.NamespacedName]*worker{}}
-	n.alive, n.stop = context.WithCancelCause(context.Background())
+	// client-go would log every call that is abandoned because its pod has gone.
+	n.alive, n.stop = context.WithCancelCause(klog.NewContext(context.Background(), klog.Logger{}))
 	return n
 }
 

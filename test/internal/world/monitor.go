@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 )
@@ -128,7 +129,8 @@ func (m *Monitor) inspect(where string, content []byte) {
 
 // watch follows pods, runners and pools until stop is called.
 func (m *Monitor) watch(ctx context.Context) (stop func(), err error) {
-	alive, cancel := context.WithCancel(context.Background())
+	// client-go would log every watch that a restart of the API server breaks.
+	alive, cancel := context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	var work sync.WaitGroup
 	stop = func() { cancel(); work.Wait() }
 	client, err := metadata.NewForConfig(m.install.ControlPlane.Config)

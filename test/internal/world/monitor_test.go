@@ -17,6 +17,7 @@ func TestMain(m *testing.M) { os.Exit(Main(m)) }
 
 // The test plays a careless autoscaler, so that each of the monitor's checks is seen to fail.
 func TestMonitorSeesBrokenPromises(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	install, err := Start(ctx, Options{
 		ControlPlane:    SharedControlPlane(t),
