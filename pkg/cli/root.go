@@ -51,5 +51,6 @@ func newRootCommand() *cobra.Command {
 	cluster := newClusterFlags(root)
 	root.AddCommand(newValidateCommand(), newRenderCommand(cluster))
 	root.AddCommand(newManifestsCommand(cluster), newVersionCommand())
+	root.AddCommand(newSimulateCommand())
 	return root
 }

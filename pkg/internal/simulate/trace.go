@@ -10,6 +10,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,6 +37,12 @@ type Trace struct {
 	Jobs  []Job
 }
 
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// A row may start with # too, as in "#N/A,90", and must not vanish.
+	comment = regexp.MustCompile(`(?m)^#+([ \t].*|[^,\n]*)$`)
+)
+
 // ReadTrace reads a CSV file with the columns arrival and duration. With no header they are the only two.
 func ReadTrace(name string, r io.Reader) (Trace, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxTraceBytes+1))
@@ -48,8 +55,9 @@ func ReadTrace(name string, r io.Reader) (Trace, error) {
 	if bytes.IndexByte(data, 0) >= 0 {
 		return Trace{}, fmt.Errorf("%s: not UTF-8 text; save it as CSV in UTF-8", name)
 	}
-	rows := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
-	rows.Comment, rows.FieldsPerRecord, rows.TrimLeadingSpace = '#', -1, true
+	lines := lineEnds.Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	rows := csv.NewReader(strings.NewReader(comment.ReplaceAllString(lines, "")))
+	rows.FieldsPerRecord, rows.TrimLeadingSpace = -1, true
 	var t table
 	for {
 		row, err := rows.Read()
@@ -163,14 +171,11 @@ func sortByArrival(jobs []Job) {
 	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) })
 }
 
-var (
-	seconds      = regexp.MustCompile(`^[0-9.]+$`)
-	clockReading = regexp.MustCompile(`^([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)$`)
-)
+var clockReading = regexp.MustCompile(`^([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)$`)
 
 func readLength(cell string) (time.Duration, bool) {
-	if seconds.MatchString(cell) {
-		cell += "s"
+	if seconds, err := strconv.ParseFloat(cell, 64); err == nil {
+		cell = fmt.Sprintf("%.6fs", seconds)
 	}
 	cell = strings.ReplaceAll(strings.ToLower(cell), " ", "")
 	d, err := time.ParseDuration(clockReading.ReplaceAllString(cell, "${1}h${2}m${3}s"))
