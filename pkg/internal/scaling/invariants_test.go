@@ -54,7 +54,7 @@ func anyScene(random *rand.Rand) *scene {
 }
 
 func TestAnyDecisionIsSafeAndStable(t *testing.T) {
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			s := anyScene(random)

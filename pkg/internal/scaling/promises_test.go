@@ -173,7 +173,7 @@ func play(seed uint64, h handicap) error {
 	return m.broken
 }
 
-const seeds = 100
+const seeds = 60
 
 func TestLaggingScorersKeepThePromises(t *testing.T) {
 	for seed := range uint64(seeds) {

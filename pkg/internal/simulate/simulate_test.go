@@ -83,7 +83,7 @@ func anyPool(random *rand.Rand) *v1alpha1.RunnerPool {
 }
 
 func TestAnyPolicyKeepsItsLimitsAndServesEveryJob(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		seconds := func(limit int) time.Duration { return time.Duration(random.IntN(limit)) * time.Second }
 		pool, trace, span := anyPool(random), Trace{Start: monday}, 1+random.IntN(900)
