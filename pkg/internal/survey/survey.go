@@ -94,18 +94,19 @@ type sweep struct {
 	hub     *github.Hub
 	tenants []*tenant
 
-	mu       sync.Mutex
-	ledgers  map[string]*ledger
-	sites    map[string]*site
-	judged   map[string]bool
-	findings Findings
-	errors   []error
+	mu        sync.Mutex
+	ledgers   map[string]*ledger
+	sites     map[string]*site
+	retracted map[string]bool
+	announced map[string]bool
+	findings  Findings
+	errors    []error
 }
 
 func newSweep(hub *github.Hub, view *view, leases []github.LeaseState) *sweep {
 	w := &sweep{
 		view: view, hub: hub, tenants: tenantsOf(view.Snapshot, leases),
-		ledgers: map[string]*ledger{}, sites: map[string]*site{}, judged: map[string]bool{},
+		ledgers: map[string]*ledger{}, sites: map[string]*site{}, retracted: map[string]bool{}, announced: map[string]bool{},
 		findings: Findings{Access: map[events.Ref]*v1alpha1.Access{}, Registrations: map[string]github.Runner{}},
 	}
 	for _, lease := range leases {
@@ -166,21 +167,14 @@ func (w *sweep) report(add func(*Findings)) {
 	add(&w.findings)
 }
 
-// conclude reports a verdict, once for a job that several credentials see.
+// conclude reports a verdict, once for a job that is seen more than once.
 func (w *sweep) conclude(v verdict) {
-	if v.retract == nil && v.news == nil {
-		return
-	}
 	w.report(func(f *Findings) {
-		if w.judged[v.name] {
-			return
+		if v.retract != nil && !w.retracted[v.name] {
+			w.retracted[v.name], f.Retract = true, append(f.Retract, v.retract)
 		}
-		w.judged[v.name] = true
-		if v.retract != nil {
-			f.Retract = append(f.Retract, v.retract)
-		}
-		if v.news != nil {
-			f.News = append(f.News, *v.news)
+		if v.news != nil && !w.announced[v.name] {
+			w.announced[v.name], f.News = true, append(f.News, *v.news)
 		}
 	})
 }
