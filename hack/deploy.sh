@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Builds one image and deploys the five functions with `kn func`, into the current kubectl context.
+# Run it again to upgrade: it deletes nothing, so running jobs go on.
+#
+#   REGISTRY=registry.example.com/ci hack/deploy.sh
+set -euo pipefail
+
+namespace=startline
+# source comes last, so that whatever it emits meets functions of its own version.
+roles=(reap provision score sweep source)
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+fail() {
+  echo "error: $1" >&2
+  exit 1
+}
+
+check_prerequisites() {
+  local program crd
+  [[ -n "${REGISTRY:-}" ]] || fail "REGISTRY is not set: name a registry that you can push to and the cluster can pull from"
+  for program in go kubectl kn; do
+    command -v $program >/dev/null || fail "$program is not installed"
+  done
+  kn func version >/dev/null || fail "kn has no func plugin: see https://knative.dev/docs/functions/install-func/"
+  kubectl version >/dev/null || fail "kubectl cannot reach a cluster"
+  for crd in services.serving.knative.dev brokers.eventing.knative.dev; do
+    kubectl get crd $crd >/dev/null ||
+      fail "the cluster lacks $crd: install Knative Serving and Eventing, or use \`startline manifests --variant standalone\`"
+  done
+  if [[ -n "$(kubectl get services.serving.knative.dev startline --namespace $namespace --ignore-not-found --output name)" ]]; then
+    fail "the single function is deployed here: remove it first, with \`kn func delete startline --namespace $namespace\`"
+  fi
+}
+
+# kn func rewrites func.yaml and copies the tree into the image, so it gets a copy of just the source.
+build_image() {
+  mkdir "$work/build"
+  cp -R go.mod go.sum func.yaml .funcignore ./*.go config eventing functions pkg "$work/build"
+  (cd "$work/build" && GOFLAGS=-mod=mod kn func build --builder host --image "$image" --push)
+}
+
+ensure_webhook_secret() {
+  local found
+  found=$(kubectl get secret startline-webhook --namespace $namespace --ignore-not-found --output name)
+  [[ -z "$found" ]] || return 0
+  od -An -N32 -tx1 /dev/urandom | tr -d ' \n' |
+    kubectl create secret generic startline-webhook --namespace $namespace --from-file=secret=/dev/stdin
+}
+
+deploy_function() {
+  mkdir "$work/$1"
+  cp "functions/$1/func.yaml" "$work/$1"
+  kn func deploy --path "$work/$1" --namespace $namespace --image "$image" --build=false --push=false
+}
+
+check_prerequisites
+image="${REGISTRY%/}/startline:${TAG:-$(date -u +%Y%m%d-%H%M%S)}"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+build_image
+kubectl apply -f config/crd -f config/rbac -f config/network
+kubectl wait --for=condition=Established -f config/crd
+ensure_webhook_secret
+for role in "${roles[@]}"; do
+  deploy_function "$role"
+done
+kubectl apply -f config/knative/budget.yaml -f eventing
+kubectl wait --for=condition=Ready --timeout=5m -f eventing
+
+url=$(kubectl get services.serving.knative.dev source --namespace $namespace --output 'jsonpath={.status.url}')
+cat <<END
+
+Deployed $image. For GitHub's webhook:
+  URL     $url
+  Secret  kubectl get secret startline-webhook --namespace $namespace --output 'jsonpath={.data.secret}' | base64 -d
+END
+if [[ "$url" == *.cluster.local* ]]; then
+  echo "warning: GitHub cannot reach that URL: give Knative a domain in config-domain. Until then jobs wait for a sweep." >&2
+fi

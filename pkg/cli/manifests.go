@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"startline.dev/startline/pkg/internal/manifests"
+)
+
+func newManifestsCommand(cluster *clusterFlags) *cobra.Command {
+	var (
+		options    manifests.Options
+		variant    string
+		namespaces []string
+	)
+	command := &cobra.Command{
+		Use:   "manifests",
+		Short: "Print a complete install, for kubectl apply or GitOps",
+		Long: `Print a complete install: CRDs, namespaces, RBAC, network policy and the services.
+It holds no Secret: create startline-webhook and a GitHub credential in the system namespace.`,
+		Example: `  startline manifests --image IMAGE | kubectl apply -f -
+  startline manifests --variant standalone --image IMAGE -n team-a,team-b`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			options.Variant = manifests.Variant(strings.ToLower(variant))
+			options.SystemNamespace = cmp.Or(cluster.systemNamespace, manifests.DefaultSystemNamespace)
+			for _, namespace := range namespaces {
+				options.RunnerNamespaces = append(options.RunnerNamespaces, strings.TrimSpace(namespace))
+			}
+			install, err := manifests.Render(options)
+			if err != nil {
+				return err
+			}
+			if options.Image == manifests.DefaultImage {
+				_, _ = fmt.Fprintln(command.ErrOrStderr(), "note: no --image was given, so pipe this through `ko resolve -f -` in a checkout before you apply it")
+			}
+			_, err = command.OutOrStdout().Write(install)
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&variant, "variant", string(manifests.Knative), "knative, kafka (Knative with a Kafka-backed Broker) or standalone (one Deployment)")
+	flags.StringVar(&options.Image, "image", manifests.DefaultImage, "the image whose entry point is startline")
+	flags.BoolVar(&options.Exporter, "exporter", false, "serve Prometheus metrics")
+	flags.StringSliceVar(&options.HooksNamespaces, "hooks-namespace", nil, "the runner namespaces whose pools use containerMode: kubernetes")
+	// This hides the root's flag, with which a second -n would silently replace the first.
+	flags.StringSliceVarP(&namespaces, "namespace", "n", []string{manifests.DefaultRunnerNamespace}, "the namespaces of the pools, comma-separated or repeated")
+	return command
+}
