@@ -26,6 +26,7 @@ var roles = map[string]service.Role{
 	"reap":       reap.Role,
 	"sweep":      sweep.Role,
 	"all":        all,
+	"exporter":   service.Exporter,
 	"standalone": service.Standalone(service.Together(source.Role, all)),
 }
 

@@ -53,7 +53,7 @@ func Standalone(role Role) Role {
 		rt.eventsAddress = address
 		rt.logger.Infow("taking CloudEvents", "address", address)
 		rt.watchPodsThenSweep()
-		return nil
+		return rt.serveMetrics()
 	}
 }
 
