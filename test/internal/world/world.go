@@ -42,7 +42,8 @@ import (
 )
 
 // Timeout bounds every wait. It is generous, because the race detector on a busy machine is slow.
-const Timeout = 90 * time.Second
+// The flag -world.timeout makes a failing test end sooner.
+var Timeout = 90 * time.Second
 
 var shared struct {
 	sync.Mutex
@@ -55,6 +56,7 @@ func Main(m *testing.M) int {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
+	flag.DurationVar(&Timeout, "world.timeout", Timeout, "how long a test waits for a condition")
 	code := m.Run()
 	if shared.controlPlane != nil {
 		shared.controlPlane.Stop()
@@ -97,6 +99,8 @@ func PrivateControlPlane(t testing.TB, options controlplane.Options) *controlpla
 type World struct {
 	*Install
 	t testing.TB
+	// What Pass last saw of the activity, and its value at the last lull.
+	activityAtLull, lullReachedAt int64
 }
 
 // New starts an install that is checked and stopped when the test ends.
