@@ -125,3 +125,16 @@ func (b *budget) spend(p purpose, quota int) (refund func(), ok bool) {
 		b.Calls[slotOf(b.At)]--
 	}, true
 }
+
+// add charges what another budget spent between two of its states.
+func (b *budget) add(before, after budget) {
+	for p := range b.Own {
+		b.Own[p] += after.Own[p] - before.Own[p]
+	}
+	b.Reserve += after.Reserve - before.Reserve
+	b.Loan += after.Loan - before.Loan
+	b.Tours += after.Tours - before.Tours
+	for slot, calls := range after.Calls {
+		b.Calls[slot] += calls - before.Calls[slot]
+	}
+}

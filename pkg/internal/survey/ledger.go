@@ -159,23 +159,29 @@ func (l *ledger) writeTo(state *github.LeaseState, pools []github.KnownPool) {
 	if state.Pools = pools; l.session == nil {
 		return
 	}
-	state.Quota, state.SweptAt, state.Search, state.Round = l.quota(), l.now, l.encode(), 0
+	saved := l.progress
+	if state.Search != l.lease.Search {
+		// Another replica swept meanwhile, and both have spent.
+		saved.Budget = openLedger(*state, l.now).Budget
+		saved.Budget.add(openLedger(l.lease, l.now).Budget, l.Budget)
+	}
+	state.Quota, state.SweptAt, state.Search, state.Round = l.quota(), l.now, saved.encode(), 0
 	for _, s := range l.Scopes {
 		state.Round = max(state.Round, s.Round)
 	}
 }
 
 // encode forgets scopes if all do not fit, those with the least to lose first.
-func (l *ledger) encode() string {
-	paths := slices.SortedFunc(maps.Keys(l.Scopes), func(a, b string) int { return cmp.Compare(l.Scopes[a].Cursor, l.Scopes[b].Cursor) })
+func (p progress) encode() string {
+	paths := slices.SortedFunc(maps.Keys(p.Scopes), func(a, b string) int { return cmp.Compare(p.Scopes[a].Cursor, p.Scopes[b].Cursor) })
 	for {
-		encoded, _ := json.Marshal(l.progress)
+		encoded, _ := json.Marshal(p)
 		if len(encoded) <= github.MaxSearchBytes || len(paths) == 0 {
 			return string(encoded)
 		}
 		cut := len(paths)/10 + 1
 		for _, path := range paths[:cut] {
-			delete(l.Scopes, path)
+			delete(p.Scopes, path)
 		}
 		paths = paths[cut:]
 	}

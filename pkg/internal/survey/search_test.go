@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -147,6 +148,24 @@ func TestNoHourExceedsTheAllowanceWhateverTheDemand(t *testing.T) {
 				t.Fatalf("seed %d: over %d calls in %s", seed, hourlyAllowance, span)
 			}
 		}
+	}
+}
+
+func TestReplicasThatSweepAtOnceBothPay(t *testing.T) {
+	f := newFixture(t, 0)
+	session, err := f.hub().Open(t.Context(), github.TargetOf(f.Pools[0]), "github")
+	f.must(err)
+	var stored github.LeaseState
+	for _, replica := range []*ledger{openLedger(stored, start), openLedger(stored, start)} {
+		replica.session = session
+		for range 30 {
+			_, err := replica.meter(watching)()
+			f.must(err)
+		}
+		replica.writeTo(&stored, nil)
+	}
+	if b := openLedger(stored, start).Budget; b.Own[watching]+b.Reserve != 60 || b.Calls[slotOf(start)] != 60 {
+		t.Errorf("got %+v, want 60 calls spent", b)
 	}
 }
 
