@@ -12,7 +12,10 @@ func Truncate(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	return strings.ToValidUTF8(s[:max(limit-len(mark), 0)], "") + mark
+	if limit < len(mark) {
+		return ""
+	}
+	return strings.ToValidUTF8(s[:limit-len(mark)], "") + mark
 }
 
 // Line makes s safe on one line of a terminal: whatever is not printable becomes a space.
