@@ -39,13 +39,14 @@ func Parse(raw string) (Scope, error) {
 		return Scope{}, err
 	}
 	first, second, nested := strings.Cut(strings.Trim(path, "/"), "/")
+	repository := strings.TrimSuffix(second, ".git")
 	switch {
-	case !ValidSegment(first) || nested && !ValidSegment(second):
+	case !ValidSegment(first) || nested && !ValidSegment(repository):
 		return Scope{}, fmt.Errorf("the path %q is not ORGANISATION, OWNER/REPOSITORY or enterprises/NAME", path)
 	case nested && strings.EqualFold(first, "enterprises"):
 		return Scope{Server: server, Enterprise: second}, nil
 	default:
-		return Scope{Server: server, Owner: first, Repository: strings.TrimSuffix(second, ".git")}, nil
+		return Scope{Server: server, Owner: first, Repository: repository}, nil
 	}
 }
 
