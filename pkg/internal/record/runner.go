@@ -162,7 +162,9 @@ func (f field) parse(text string) {
 	case *bool:
 		*value = text == "true"
 	case *int64:
-		*value, _ = strconv.ParseInt(text, 10, 64)
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			*value = n
+		}
 	case **int32:
 		if n, err := strconv.ParseInt(text, 10, 32); err == nil {
 			*value = new(int32(n))
