@@ -43,8 +43,12 @@ func configFromEnvironment(variables map[string]string) (Config, error) {
 	}
 	var config Config
 	for field := range reflect.TypeFor[Config]().Fields() {
-		if name := field.Tag.Get("envconfig"); strings.TrimSpace(os.Getenv(name)) == "" {
+		// A value from a file or a YAML block ends in a newline.
+		name := field.Tag.Get("envconfig")
+		if value := strings.TrimSpace(os.Getenv(name)); value == "" {
 			_ = os.Unsetenv(name)
+		} else {
+			_ = os.Setenv(name, value)
 		}
 	}
 	err := envconfig.Process("", &config)
