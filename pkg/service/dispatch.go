@@ -73,6 +73,8 @@ func readEvent(w http.ResponseWriter, r *http.Request) (*event.Event, error) {
 		return nil, fmt.Errorf("an event may have 25 MB: %w", &http.MaxBytesError{Limit: maxEventBytes})
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxEventBytes)
+	// The SDK panics on an attribute with no name.
+	r.Header.Del("Ce-")
 	e, err := cehttp.NewEventFromHTTPRequest(r)
 	if err == nil {
 		err = e.Validate()
