@@ -9,6 +9,7 @@ import (
 
 	gogithub "github.com/google/go-github/v60/github"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -118,4 +119,13 @@ func (s *Session) SomeRepositories(ctx context.Context, listed []string) (names 
 		names = append(names, repository.FullName)
 	}
 	return names, err
+}
+
+// GroupAdmits says which repositories the named runner group serves now. It is nil for all.
+func (s *Session) GroupAdmits(ctx context.Context, name string) (*v1alpha1.GroupAccess, error) {
+	group, err := s.group(ctx, name, groupLifetime)
+	if err != nil {
+		return nil, err
+	}
+	return s.Admits(ctx, group)
 }

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"startline.dev/startline/pkg/internal/doctor"
+)
+
+var resultStyles = map[doctor.Result]style{doctor.OK: green, doctor.Warning: yellow, doctor.Failure: red, doctor.Skipped: faint}
+
+func newDoctorCommand(flags *clusterFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the install, and say how to mend what is wrong",
+		Long: `Check the CRDs, RBAC, services and eventing, each credential's permissions and
+quota, the webhook and its recent deliveries, runner groups, and each pool's pod
+in a server-side dry run. Nothing is created, in the cluster or at GitHub.
+
+What you may not read is skipped. The exit code is 1 if a check fails.`,
+		Example: `  startline doctor
+  startline doctor -n team-a -o json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	format := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cluster, err := flags.cluster()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := answerContext(cmd)
+		defer cancel()
+		facts, err := doctor.Gather(ctx, cluster, newHub(cluster), time.Now())
+		if err != nil {
+			return fmt.Errorf("examining the cluster: %w", err)
+		}
+		report := doctor.Diagnose(facts)
+		if format.structured() {
+			err = format.print(cmd.OutOrStdout(), report)
+		} else {
+			err = newPage(cmd.OutOrStdout()).findings(report)
+		}
+		if err == nil && !report.Healthy {
+			return errProblem
+		}
+		return err
+	}
+	return cmd
+}
+
+func (p *page) findings(report doctor.Report) error {
+	for _, finding := range report.Findings {
+		label, message := fmt.Sprintf("%-6s%-12s", finding.Result, finding.Check), finding.Message
+		if finding.Subject != "" {
+			message = finding.Subject + ": " + message
+		}
+		p.paragraph(resultStyles[finding.Result], label, plain, message)
+		p.paragraph(bold, strings.Repeat(" ", len(label))+"Fix: ", plain, finding.Fix)
+	}
+	p.blank()
+	p.paragraph(plain, "", bold, fmt.Sprintf("%d failed, %d warned, %d skipped, %d ok",
+		report.Count(doctor.Failure), report.Count(doctor.Warning), report.Count(doctor.Skipped), report.Count(doctor.OK)))
+	return p.flush()
+}

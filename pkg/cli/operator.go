@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/overview"
+)
+
+const (
+	// answerTimeout bounds a command that asks once.
+	answerTimeout     = 2 * time.Minute
+	completionTimeout = 5 * time.Second
+)
+
+func (f *clusterFlags) cluster() (*overview.Cluster, error) {
+	client, err := f.connect()
+	return &overview.Cluster{Kube: client, SystemNamespace: f.systemNamespace, Namespace: f.namespace}, err
+}
+
+// newHub reaches GitHub with the credentials that the operator may read.
+func newHub(cluster *overview.Cluster) *github.Hub {
+	return github.New(github.Options{Kube: cluster.Kube, Namespace: cluster.SystemNamespace})
+}
+
+// answerContext also keeps the services' log lines out of the answer.
+func answerContext(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(logging.WithLogger(cmd.Context(), zap.NewNop().Sugar()), answerTimeout)
+}
+
+// completePools offers the pools that have not been named yet.
+func (f *clusterFlags) completePools(cmd *cobra.Command, named []string, begun string) ([]string, cobra.ShellCompDirective) {
+	cluster, err := f.cluster()
+	if err != nil || cmd.ValidateArgs(append(slices.Clone(named), begun)) != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	// A shell has no place for an error.
+	pools, _ := cluster.Pools(ctx)
+	var names []string
+	for _, pool := range pools {
+		if strings.HasPrefix(pool.Name, begun) && !slices.Contains(named, pool.Name) && !slices.Contains(names, pool.Name) {
+			names = append(names, pool.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// pauseFor reports false if the context ended first.
+func pauseFor(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"startline.dev/startline/pkg/internal/text"
+)
+
+// columns is the width of what is printed for people.
+const columns = 80
+
+// style is the parameter of an ANSI escape.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	faint  style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+// page gathers text for people. All that it is given is made harmless, whoever wrote it.
+type page struct {
+	strings.Builder
+	out    io.Writer
+	colour bool
+}
+
+func newPage(out io.Writer) *page {
+	return &page{out: out, colour: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func (p *page) flush() error {
+	defer p.Reset()
+	_, err := io.WriteString(p.out, p.String())
+	return err
+}
+
+func (p *page) paint(s style, words string) string {
+	if !p.colour || s == plain || strings.TrimSpace(words) == "" {
+		return words
+	}
+	return "\x1b[" + string(s) + "m" + words + "\x1b[0m"
+}
+
+func (p *page) blank() { p.WriteByte('\n') }
+
+// paragraph wraps words beside a label, and prints nothing if there are none. A word that is too long,
+// such as a URL, stays whole.
+func (p *page) paragraph(labelStyle style, label string, wordStyle style, words string) {
+	label = text.Line(label)
+	margin, lead := width(label), p.paint(labelStyle, label)
+	line := ""
+	for word := range strings.FieldsSeq(text.Line(words)) {
+		if line != "" && margin+width(line)+1+width(word) > columns {
+			fmt.Fprintln(p, lead+p.paint(wordStyle, line))
+			lead, line = strings.Repeat(" ", margin), ""
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	if line != "" {
+		fmt.Fprintln(p, lead+p.paint(wordStyle, line))
+	}
+}
+
+// command prints a command on one line, so that it can be copied.
+func (p *page) command(margin int, command string) {
+	if command != "" {
+		fmt.Fprintln(p, strings.Repeat(" ", max(min(margin, columns-width(command)), 0))+p.paint(bold, text.Line(command)))
+	}
+}
+
+// row starts a line with a name in a column of its own. A name that is too long gets a line to itself.
+func (p *page) row(s style, name string, nameWidth int, rest string) {
+	if name = text.Line(name); width(name) > nameWidth {
+		fmt.Fprintln(p, p.paint(s, name))
+		name = ""
+	}
+	room := columns - nameWidth
+	if rest = strings.TrimRight(text.Line(rest), " "); width(rest) > room {
+		rest = string([]rune(rest)[:room-1]) + "…"
+	}
+	fmt.Fprintln(p, p.paint(s, name)+strings.Repeat(" ", nameWidth-width(name))+rest)
+}
+
+func width(s string) int { return utf8.RuneCountInString(s) }

@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"startline.dev/startline/pkg/internal/github"
+)
+
+// recent is how far back lost deliveries are counted.
+const recent = time.Hour
+
+// checkWebhooks judges each scope once, by all that its credentials can see.
+func (f *Facts) checkWebhooks() []Finding {
+	found := findings{check: Webhook}
+	judged := map[string]bool{}
+	for _, site := range f.Sites {
+		if site.Fault != nil || judged[site.URL] {
+			continue
+		}
+		judged[site.URL] = true
+		var hooks []github.Hook
+		complete := false
+		for _, other := range f.Sites {
+			if other.URL == site.URL && other.Fault == nil {
+				hooks, complete = append(hooks, other.Hooks...), complete || other.HooksFault == nil
+			}
+		}
+		switch {
+		case len(hooks) > 0:
+			f.judgeHooks(&found, f.ours(hooks))
+		case complete:
+			found.add(Warning, site.Scope, "No webhook for Workflow jobs was found. Unless one is set elsewhere, jobs wait for sweep.",
+				"Add one in the settings of the App or of "+site.Scope+", with the secret in startline-webhook.")
+		default:
+			found.add(Skipped, site.Scope, "No credential may list the webhooks.", "")
+		}
+	}
+	return found.list
+}
+
+// ours leaves out other programs' hooks, if any hook is known to point at source.
+func (f *Facts) ours(hooks []github.Hook) []github.Hook {
+	source := f.Services.named("source")
+	if source == nil {
+		return hooks
+	}
+	address, err := url.Parse(source.Status.URL)
+	own := slices.DeleteFunc(slices.Clone(hooks), func(hook github.Hook) bool { return err != nil || hook.Host != address.Host })
+	if len(own) == 0 {
+		return hooks
+	}
+	return own
+}
+
+// judgeHooks fails none while another works, since a broken one may then be another program's.
+func (f *Facts) judgeHooks(found *findings, hooks []github.Hook) {
+	var verdicts []Finding
+	for _, hook := range hooks {
+		verdicts = append(verdicts, f.judgeHook(hook))
+	}
+	oneWorks := slices.ContainsFunc(verdicts, func(v Finding) bool { return v.Result != Failure })
+	for i, v := range verdicts {
+		if v.Result == Failure && oneWorks {
+			v.Result = Warning
+		}
+		found.add(v.Result, hooks[i].Owner, v.Message, v.Fix)
+	}
+}
+
+func (f *Facts) judgeHook(hook github.Hook) Finding {
+	it := "The webhook to " + hook.Host
+	lost, events := hook.Lost(f.Now.Add(-recent))
+	switch {
+	case !hook.Active:
+		return Finding{Result: Failure, Message: it + " is switched off.", Fix: "Tick Active in its settings."}
+	case !hook.Signed:
+		return Finding{Result: Failure, Message: it + " has no secret, so source refuses its events.", Fix: "Give it the secret in startline-webhook."}
+	case len(hook.Deliveries) > 0 && !hook.Deliveries[0].OK():
+		last := hook.Deliveries[0]
+		return Finding{Result: Failure, Fix: deliveryFix(last), Message: fmt.Sprintf("%s is failing: %s. In the last hour it lost %d of the latest %d events.", it, outcome(last), len(lost), events)}
+	case len(lost) > 0:
+		return Finding{Result: Warning, Fix: deliveryFix(lost[0]), Message: fmt.Sprintf("%s works now, but in the last hour it lost %d of the latest %d events: %s.", it, len(lost), events, outcome(lost[0]))}
+	case events == 0:
+		return Finding{Result: OK, Message: it + " is active, and had nothing to send in the last hour."}
+	}
+	return Finding{Result: OK, Message: fmt.Sprintf("%s delivered the latest %d events.", it, events)}
+}
+
+func outcome(d github.Delivery) string {
+	if d.Code == 0 {
+		return cmp.Or(d.Outcome, "no answer")
+	}
+	return fmt.Sprint("HTTP ", d.Code)
+}
+
+func deliveryFix(d github.Delivery) string {
+	switch {
+	case d.Code == http.StatusUnauthorized:
+		return "The two secrets differ: give the webhook the one in startline-webhook."
+	case d.Code >= http.StatusMultipleChoices && d.Code < http.StatusInternalServerError:
+		return "Correct the webhook's URL, or whatever stands between GitHub and source."
+	}
+	return "Check that GitHub can reach the webhook's URL, and that source and the Broker are up."
+}
