@@ -116,6 +116,7 @@ spec:
             - id
             - repository
             type: object
+            x-kubernetes-map-type: atomic
           status:
             description: WorkflowJobStatus is what became of a job. Its times are
               those at which startline heard the news.
@@ -154,6 +155,7 @@ spec:
                 format: date-time
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -19,6 +19,7 @@ import (
 
 	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/heap"
 	"startline.dev/startline/pkg/internal/install"
 	"startline.dev/startline/pkg/internal/kube"
 )
@@ -52,6 +53,8 @@ func (f *Function) newRuntime(ctx context.Context, variables map[string]string) 
 		rt.config = *f.config
 	} else if rt.config, err = configFromEnvironment(variables); err != nil {
 		return nil, err
+	} else {
+		heap.Tune()
 	}
 	if err := rt.config.tidy(); err != nil {
 		return nil, err

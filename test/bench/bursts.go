@@ -48,9 +48,10 @@ func (b *bench) burst(ctx context.Context) error {
 		return err
 	}
 	var floor, last, writes sample
-	thirtieth, statusWrites, cpu := map[int]sample{}, map[int]sample{}, byProcess{}
+	thirtieth, statusWrites := map[int]sample{}, map[int]sample{}
+	cpu, floorCPU := byProcess{}, byProcess{}
 	for range b.rounds {
-		bare, err := b.floor(ctx, 400)
+		bare, err := b.chargeCPU(floorCPU, 400, map[string]int{}, func() (timing, error) { return b.floor(ctx, 400) })
 		if err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func (b *bench) burst(ctx context.Context) error {
 				var t timing
 				runners, pools, err := p.countWrites(ctx, func() (err error) {
 					if n == 400 {
-						t, err = p.jobsWithCPU(ctx, n, cpu)
+						t, err = b.jobsWithCPU(ctx, p, n, cpu)
 					} else {
 						t, err = p.jobs(ctx, n)
 					}
@@ -91,7 +92,8 @@ func (b *bench) burst(ctx context.Context) error {
 	b.judge("API writes a runner", writes, "", 5)
 	show("status and Event writes, 30 jobs", statusWrites[30], "")
 	show("status and Event writes, 400 jobs", statusWrites[400], "")
-	showCPU(cpu)
+	showCPU("a runner, floor", floorCPU)
+	showCPU("a runner", cpu)
 	return err
 }
 

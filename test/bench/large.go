@@ -24,7 +24,7 @@ func (b *bench) scale(ctx context.Context) error {
 				return err
 			}
 			go b.profileAPIServer(ctx, 15*time.Second)
-			if t, err = p.jobsWithCPU(ctx, 4000, cpu); err != nil {
+			if t, err = b.jobsWithCPU(ctx, p, 4000, cpu); err != nil {
 				return err
 			}
 			b.plot.add(t)
@@ -49,7 +49,7 @@ func (b *bench) scale(ctx context.Context) error {
 	b.judge("one job, full against empty", fullJob.over(emptyJob), "x", 2)
 	show("start to first answer, slowest", cold, "s")
 	b.judgeMemory(memory, 150)
-	showCPU(cpu)
+	showCPU("a runner", cpu)
 	return nil
 }
 

@@ -17,7 +17,8 @@ import (
 	"startline.dev/startline/test/controlplane"
 )
 
-const patience = 10 * time.Minute
+// patience is how long nothing may happen. It is more than a minute of GitHub's rate limit.
+const patience = 80 * time.Second
 
 // arrivals notes when each object of a resource appears in a namespace.
 type arrivals struct {
@@ -77,8 +78,10 @@ func (a *arrivals) seen() []time.Time {
 
 // await gives the times of n arrivals after the first skipped ones, counted from start.
 func (a *arrivals) await(ctx context.Context, skipped, n int, start time.Time) ([]time.Duration, error) {
-	if err := poll(ctx, 20*time.Millisecond, func() bool { return len(a.seen()) >= skipped+n }); err != nil {
-		return nil, fmt.Errorf("%d of %d %s: %w", len(a.seen())-skipped, n, a.resource, err)
+	for seen := len(a.seen()); seen < skipped+n; seen = len(a.seen()) {
+		if err := poll(ctx, 20*time.Millisecond, func() bool { return len(a.seen()) > seen }); err != nil {
+			return nil, fmt.Errorf("%d of %d %s: %w", seen-skipped, n, a.resource, err)
+		}
 	}
 	times := make([]time.Duration, n)
 	for i, at := range a.seen()[skipped : skipped+n] {

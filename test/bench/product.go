@@ -11,6 +11,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/test/internal/simgithub"
 	"startline.dev/startline/test/internal/world"
 )
 
@@ -49,9 +50,13 @@ func (b *bench) withProduct(ctx context.Context, options world.Options, pools in
 		return err
 	}
 	if err := measure(p); err != nil {
-		return fmt.Errorf("%w\n%s", err, p.Services.Log(world.Score)[:min(2000, len(p.Services.Log(world.Score)))])
+		return fmt.Errorf("%w (%d webhooks failed, %d dead letters)", err, p.failedWebhooks(), len(p.Broker.DeadLetters()))
 	}
 	return nil
+}
+
+func (p *product) failedWebhooks() int {
+	return len(slices.DeleteFunc(p.GitHub.Deliveries(), simgithub.Delivery.OK))
 }
 
 func (p *product) awaitPools(ctx context.Context) error {

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -32,15 +34,26 @@ func (p *product) notePeakMemory(memory byProcess) error {
 	return nil
 }
 
-// processNames are in the order of the report. The simulators are GitHub, the Broker and the observer.
-var processNames = []string{"API server", "simulators", "source", "score", "provision"}
-
-// cpuSeconds reads the CPU time that each process has used so far.
-func (p *product) cpuSeconds() (map[string]float64, error) {
-	pids := map[string]int{"API server": p.ControlPlane.APIServerPID(), "simulators": os.Getpid()}
-	for _, role := range []world.Role{world.Source, world.Score, world.Provision} {
-		pids[string(role)] = p.Services.Replicas(role)[0].PID
+// chargeCPU runs work on n runners, and adds the milliseconds of CPU that each process spent on each.
+// The harness is this program: the floor's client, or the simulated GitHub and Broker.
+func (b *bench) chargeCPU(cpu byProcess, n int, pids map[string]int, work func() (timing, error)) (timing, error) {
+	pids["API server"], pids["harness"] = b.cluster.APIServerPID(), os.Getpid()
+	before, err := cpuSeconds(pids)
+	if err != nil {
+		return timing{}, err
 	}
+	t, err := work()
+	if err != nil {
+		return t, err
+	}
+	after, err := cpuSeconds(pids)
+	for name := range after {
+		cpu.add(name, 1000*(after[name]-before[name])/float64(n))
+	}
+	return t, err
+}
+
+func cpuSeconds(pids map[string]int) (map[string]float64, error) {
 	seconds := map[string]float64{}
 	for name, pid := range pids {
 		process, err := procfs.NewProc(pid)
@@ -56,26 +69,18 @@ func (p *product) cpuSeconds() (map[string]float64, error) {
 	return seconds, nil
 }
 
-// jobsWithCPU is jobs, and adds each process's milliseconds of CPU for each runner.
-func (p *product) jobsWithCPU(ctx context.Context, n int, cpu byProcess) (timing, error) {
-	before, err := p.cpuSeconds()
-	if err != nil {
-		return timing{}, err
+// jobsWithCPU times a burst of n jobs, and charges its CPU.
+func (b *bench) jobsWithCPU(ctx context.Context, p *product, n int, cpu byProcess) (timing, error) {
+	pids := map[string]int{}
+	for _, role := range []world.Role{world.Source, world.Score, world.Provision} {
+		pids[string(role)] = p.Services.Replicas(role)[0].PID
 	}
-	t, err := p.jobs(ctx, n)
-	if err != nil {
-		return t, err
-	}
-	after, err := p.cpuSeconds()
-	for name := range after {
-		cpu.add(name, 1000*(after[name]-before[name])/float64(n))
-	}
-	return t, err
+	return b.chargeCPU(cpu, n, pids, func() (timing, error) { return p.jobs(ctx, n) })
 }
 
-func showCPU(cpu byProcess) {
-	for _, name := range processNames {
-		show("CPU a runner: "+name, cpu[name], "ms")
+func showCPU(what string, cpu byProcess) {
+	for _, name := range slices.Sorted(maps.Keys(cpu)) {
+		show("CPU "+what+": "+name, cpu[name], "ms")
 	}
 }
 

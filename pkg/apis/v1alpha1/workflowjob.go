@@ -44,6 +44,8 @@ type WorkflowJobList struct {
 }
 
 // WorkflowJobSpec is what GitHub said about a job.
+//
+// +structType=atomic
 type WorkflowJobSpec struct {
 	// Host is GitHub's host, in lower case, with its port if it has one.
 	Host string `json:"host"`
@@ -70,6 +72,8 @@ type WorkflowJobSpec struct {
 }
 
 // WorkflowJobStatus is what became of a job. Its times are those at which startline heard the news.
+//
+// +structType=atomic
 type WorkflowJobStatus struct {
 	// Pool is the pool that counts the job as demand, as NAMESPACE/NAME.
 	Pool string `json:"pool,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/batch"
 	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/plan"
 	"startline.dev/startline/pkg/internal/record"
@@ -32,7 +33,8 @@ func (s *Scorer) count(ctx context.Context, ref events.Ref, store bool) error {
 	if store {
 		s.memo(ref).storeDue.Store(true)
 	}
-	return s.counts.Do(ctx, ref, func(ctx context.Context) error {
+	// A count is about the whole pool, whichever job or runner brought it on.
+	return s.counts.Do(logs.With(ctx, "pool", ref.String(), "job", "", "runner", ""), ref, func(ctx context.Context) error {
 		for {
 			if err := s.pass(ctx, ref); !errors.Is(err, errLookAgain) {
 				return err
@@ -64,7 +66,7 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	}
 	s.noteRoom(ref, &p, m)
 	// Nothing is retired or moved on a view that creating has shown to be out of date.
-	if err := s.create(ctx, &p); err != nil {
+	if err := s.create(ctx, &p, m); err != nil {
 		return err
 	}
 	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.remind(ctx, ref, &p, m))
@@ -94,9 +96,16 @@ func runnerRef(pool *placement.Pool, name string) events.Ref {
 	return events.Ref{Namespace: pool.Namespace, Name: name}
 }
 
-func (s *Scorer) create(ctx context.Context, p *plan.Plan) error {
+func (s *Scorer) create(ctx context.Context, p *plan.Plan, m *memo) error {
+	m.behind.Store(false)
 	if len(p.Create) == 0 {
 		return nil
+	}
+	if len(p.Create) > maxWritesPerPass {
+		if err := s.Emit(ctx, events.PoolDue, record.PoolRef(p.Pool.RunnerPool)); err != nil {
+			return err
+		}
+		m.behind.Store(true)
 	}
 	revision := runnerpod.Revision(p.Pool.RunnerPool)
 	var taken guarded[string]
@@ -112,22 +121,17 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan) error {
 		}
 		if err != nil {
 			// The record may exist all the same.
-			s.memo(runner.PoolRef()).unsent.Store(name, events.RunnerRequested)
+			m.unsent.Store(name, events.RunnerRequested)
 			return fmt.Errorf("creating runner %s: %w", name, err)
 		}
 		s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
 		logging.FromContext(ctx).Infow("requested a runner", "runner", name)
 		return s.announce(ctx, events.RunnerRequested, stored)
 	})
-	switch {
-	case err != nil:
+	if err != nil || taken.get() == "" {
 		return err
-	case taken.get() != "":
-		return s.rereadRunner(ctx, runnerRef(p.Pool, taken.get()))
-	case len(p.Create) > maxWritesPerPass:
-		return errLookAgain
 	}
-	return nil
+	return s.rereadRunner(ctx, runnerRef(p.Pool, taken.get()))
 }
 
 // rereadRunner makes the next pass wait for a record that another scorer wrote.
@@ -190,7 +194,7 @@ func (s *Scorer) retireOne(ctx context.Context, r scaling.Retirement) error {
 		return fmt.Errorf("retiring runner %s: %w", runner.Name, err)
 	}
 	s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
-	logging.FromContext(ctx).Infow("retired a runner", "runner", runner.Name, "reason", r.Reason)
+	logging.FromContext(logs.With(ctx, "job", runner.Job, "runner", runner.Name)).Infow("retired a runner", "reason", r.Reason)
 	return s.announce(ctx, events.RunnerRetired, stored)
 }
 

@@ -39,11 +39,12 @@ func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
 	if !s.concernsUs(news) && (news.Phase != v1alpha1.JobQueued || !bus.Sleep(ctx, s.Clock, gather) || !s.concernsUs(news)) {
 		return ctx.Err()
 	}
-	if err := s.admission.Acquire(ctx, 1); err != nil {
+	leave, flooded, err := s.admission.enter(ctx)
+	if err != nil {
 		return fmt.Errorf("waiting behind other jobs: %w", err)
 	}
-	defer s.admission.Release(1)
-	return s.recordAndCount(ctx, news)
+	defer leave()
+	return s.recordAndCount(ctx, news, flooded)
 }
 
 // concernsUs keeps the jobs of other runners, which may be most, from costing a write.
@@ -66,7 +67,7 @@ func (s *Scorer) issuer(runner string) *placement.Pool {
 	return nil
 }
 
-func (s *Scorer) recordAndCount(ctx context.Context, news record.News) error {
+func (s *Scorer) recordAndCount(ctx context.Context, news record.News, flooded bool) error {
 	job, err := s.recordJob(ctx, news)
 	if job == nil {
 		return err
@@ -78,7 +79,10 @@ func (s *Scorer) recordAndCount(ctx context.Context, news record.News) error {
 		return err
 	}
 	for _, ref := range s.view.concerned(job) {
-		if err := s.count(ctx, ref, false); err != nil {
+		// Other events are open or under way then, whose counts will include this job.
+		if flooded || s.memo(ref).behind.Load() {
+			s.deferred.recount(ref)
+		} else if err := s.count(ctx, ref, false); err != nil {
 			return err
 		}
 	}
@@ -102,7 +106,7 @@ func (s *Scorer) recordJob(ctx context.Context, news record.News) (*v1alpha1.Wor
 		stored, err := s.writeJob(ctx, job, news)
 		switch {
 		case stored != nil:
-			logging.FromContext(ctx).Infow("recorded a job", "phase", stored.Phase(), "pool", stored.Status.Pool, "runner", stored.Status.Runner)
+			logging.FromContext(logs.With(ctx, "pool", stored.Status.Pool, "runner", stored.Status.Runner)).Infow("recorded a job", "phase", stored.Phase())
 			return stored, nil
 		case err == nil && (fresh || job == nil):
 			return job, nil

@@ -16,6 +16,8 @@ import (
 type memo struct {
 	// Requests to the next count.
 	storeDue, probeDue atomic.Bool
+	// behind is true while a pool.due is under way for runners that the last pass had no time for.
+	behind atomic.Bool
 	// unsent maps runners' names to the types of their events that the Broker may not have.
 	unsent sync.Map
 	// lost maps names to live runners whose records somebody deleted.

@@ -113,7 +113,7 @@ func (s *Scorer) observe(ctx context.Context, runner *record.Runner) error {
 		return err
 	}
 	if runner.Phase != before {
-		logging.FromContext(ctx).Infow("a runner's pod changed", "phase", runner.Phase, "reason", runner.Reason)
+		logging.FromContext(logs.With(ctx, "job", runner.Job)).Infow("a runner's pod changed", "phase", runner.Phase, "reason", runner.Reason)
 	}
 	if runner.Phase == v1alpha1.RunnerRetiring {
 		if err := s.announce(ctx, events.RunnerRetired, runner); err != nil {
@@ -123,14 +123,25 @@ func (s *Scorer) observe(ctx context.Context, runner *record.Runner) error {
 	return s.count(ctx, runner.PoolRef(), false)
 }
 
+// heldUp tells whether a runner's registration must be tried anew, by a delivery that reads its pod first.
+func (s *Scorer) heldUp(runner *record.Runner) bool {
+	if pool := s.view.Pool(runner.PoolRef()); pool != nil && pool.Status.Access != nil && runner.Phase == v1alpha1.RunnerRequested {
+		if until := pool.Status.Access.RateLimitedUntil; until != nil && until.After(s.Clock.Now().Add(bus.MaxHold)) {
+			return true
+		}
+	}
+	// A refusal of the pod is over, now that there is one.
+	return runner.Blocked() && runner.Waiting != record.QuotaExceeded && runner.Waiting != record.PodRefused
+}
+
 // wakeOnSecret holds the event until the runner's Secret exists, because the kubelet reports its
 // miss only once. If that takes longer, provision will have seen the pod on its node, and wakes it.
 func (s *Scorer) wakeOnSecret(ctx context.Context, ref events.Ref) error {
-	waiting, cancel := context.WithTimeout(ctx, bus.MaxHold)
-	defer cancel()
+	waiting := s.Clock.NewTimer(bus.MaxHold)
+	defer waiting.Stop()
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
 		runner := s.view.runners[ref.Namespace].Get(ref.Name)
-		if runner != nil && !runner.Pending() {
+		if runner != nil && (!runner.Pending() || s.heldUp(runner)) {
 			return nil
 		}
 		if runner != nil && runner.Phase == v1alpha1.RunnerStarting {
@@ -145,7 +156,9 @@ func (s *Scorer) wakeOnSecret(ctx context.Context, ref events.Ref) error {
 		select {
 		case <-s.Closing:
 			return nil
-		case <-waiting.Done():
+		case <-ctx.Done():
+			return nil
+		case <-waiting.C():
 			return nil
 		case <-s.Clock.After(pause):
 		}

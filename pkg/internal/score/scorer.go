@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/batch"
 	"startline.dev/startline/pkg/internal/bus"
@@ -16,13 +14,8 @@ import (
 	"startline.dev/startline/pkg/internal/logs"
 )
 
-const (
-	// admitted job events are handled at a time, each until its pool has been counted. With more,
-	// a burst's first runners would wait behind all its job records.
-	admitted = 16
-	// parallelWrites bounds the writes of one count.
-	parallelWrites = 16
-)
+// parallelWrites bounds the writes of one count.
+const parallelWrites = 16
 
 // Scorer handles score's events. Any number may run at once.
 type Scorer struct {
@@ -30,7 +23,7 @@ type Scorer struct {
 	maxQueuedJobs int
 
 	view      *view
-	admission *semaphore.Weighted
+	admission *admission
 	counts    batch.Group[events.Ref]
 	timers    *bus.Chains
 	deferred  *deferred
@@ -44,7 +37,7 @@ func New(in *install.Install, maxQueuedJobs int) *Scorer {
 	s := &Scorer{
 		Install:       in,
 		maxQueuedJobs: maxQueuedJobs,
-		admission:     semaphore.NewWeighted(admitted),
+		admission:     newAdmission(),
 		timers:        in.NewChains(),
 		memos:         map[events.Ref]*memo{},
 	}
