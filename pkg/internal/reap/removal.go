@@ -13,6 +13,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/kube"
 	"startline.dev/startline/pkg/internal/podstate"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/webhook"
@@ -112,7 +113,12 @@ func (m *removal) deregister(ctx context.Context) error {
 	m.container = m.state()
 	registered := m.runner.GitHubID != 0 || m.runner.Reason == record.RecordLost
 	m.mayHaveStarted = m.pod != nil && m.pod.Spec.NodeName != "" && registered && m.container.Reason == ""
-	return nil
+	if m.fault == nil || m.container.Ended || m.runner.BusyAt.IsZero() && len(m.jobs) == 0 {
+		return nil
+	}
+	pool, err := kube.Find(ctx, m.Kube.Pools(m.runner.Namespace), m.runner.Pool)
+	m.guarded = pool != nil && pool.DeletionTimestamp == nil && record.Prefix(pool) == m.runner.Prefix()
+	return err
 }
 
 func (m *removal) askGitHub(ctx context.Context) (github.Removal, error) {

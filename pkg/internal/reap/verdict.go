@@ -20,6 +20,8 @@ type evidence struct {
 	removal        github.Removal
 	// fault is why GitHub gave no answer.
 	fault error
+	// guarded is true if the runner has had a job whose end only GitHub can confirm, and no deletion waits for it.
+	guarded bool
 	// waitingSince is when the wait for the container to exit began, or zero.
 	waitingSince time.Time
 }
@@ -50,7 +52,7 @@ func judge(e evidence, now time.Time) verdict {
 		return veto
 	case !e.container.Running && (e.released() || !e.mayHaveStarted):
 		return remove
-	case throttled:
+	case throttled, e.fault != nil && e.guarded:
 		return postpone
 	case e.waitingSince.IsZero() || now.Sub(e.waitingSince) < patience:
 		return wait
