@@ -106,12 +106,8 @@ func (r *Reaper) restore(ctx context.Context, pod *corev1.Pod) (*record.Runner, 
 // removeOrphan removes what is left of a runner that has neither record nor pod. The name may be
 // forged, so GitHub is called only if it comes from a pool of this install.
 func (r *Reaper) removeOrphan(ctx context.Context, ref events.Ref) error {
-	secret, err := kube.Find(ctx, r.Kube.Secrets(ref.Namespace), ref.Name)
-	if secret != nil && secret.Labels[v1alpha1.LabelPool] != "" {
-		err = kube.IgnoreNotFound(r.Kube.Secrets(ref.Namespace).Delete(ctx, ref.Name, kube.DeleteUnchanged(secret)))
-	}
-	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("removing the Secret: %w", err)
+	if err := r.deleteSecretIfOurs(ctx, ref); err != nil && !apierrors.IsForbidden(err) {
+		return err
 	}
 	pools, err := r.Kube.ListPools(ctx, ref.Namespace)
 	if err != nil {
@@ -130,6 +126,17 @@ func (r *Reaper) removeOrphan(ctx context.Context, ref events.Ref) error {
 	}
 	if _, err := r.hub.Deregister(ctx, *target, ref.Name, 0); !github.Skippable(err) {
 		return err
+	}
+	return nil
+}
+
+func (r *Reaper) deleteSecretIfOurs(ctx context.Context, ref events.Ref) error {
+	secret, err := kube.Find(ctx, r.Kube.Secrets(ref.Namespace), ref.Name)
+	if secret != nil && secret.Labels[v1alpha1.LabelPool] != "" {
+		err = kube.IgnoreNotFound(r.Kube.Secrets(ref.Namespace).Delete(ctx, ref.Name, kube.DeleteUnchanged(secret)))
+	}
+	if err != nil {
+		return fmt.Errorf("removing the Secret: %w", err)
 	}
 	return nil
 }

@@ -75,6 +75,10 @@ func (m *removal) deleteObjects(ctx context.Context) error {
 			return fmt.Errorf("deleting the pod: %w", err)
 		}
 	}
+	// A runner that was never registered got no Secret, so one of its name may be anybody's.
+	if m.runner.GitHubID == 0 {
+		return m.deleteSecretIfOurs(ctx, m.runner.Ref())
+	}
 	if err := kube.IgnoreNotFound(m.Kube.Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the Secret: %w", err)
 	}
