@@ -33,6 +33,7 @@ type supply struct {
 	// These are about the current revision only.
 	failures      []*record.Runner
 	lastWorkedAt  time.Time
+	lastTookAt    time.Time
 	lastRunningAt time.Time
 }
 
@@ -125,6 +126,7 @@ func (c *count) noteHistory(r *record.Runner, job *v1alpha1.WorkflowJob) {
 		}
 	default:
 		s.lastWorkedAt = latest(s.lastWorkedAt, tookAt, r.OnlineAt)
+		s.lastTookAt = latest(s.lastTookAt, tookAt)
 		s.lastRunningAt = latest(s.lastRunningAt, r.RunningAt)
 	}
 }

@@ -134,7 +134,7 @@ func (c *count) forgive() {
 	})
 	changed := c.Pool.Generation != c.Pool.Status.ObservedGeneration
 	for _, r := range slices.Backward(s.failures) {
-		if changed || s.lastWorkedAt.After(suspectFrom(r)) {
+		if changed || s.clears(r) {
 			mark := stamp(r.RetiredAt)
 			c.Status.Scaling.ForgivenUpTo = mark
 			s.failures = slices.DeleteFunc(s.failures, func(r *record.Runner) bool { return covers(mark, r.RetiredAt) })
@@ -143,13 +143,17 @@ func (c *count) forgive() {
 	}
 }
 
-// suspectFrom is the time after which a runner that works clears the pool of this failure. One that
-// worked beside it shows that the fault was its node's; but a runner that is too old does come online.
-func suspectFrom(r *record.Runner) time.Time {
-	if r.Reason == record.Outdated || r.Reason == record.NoJobTaken {
-		return r.RetiredAt
+// clears tells whether some runner has shown a failure to be past. One that worked beside it shows
+// that the fault was its node's; but a runner that is too old does come online.
+func (s *supply) clears(failure *record.Runner) bool {
+	switch failure.Reason {
+	case record.NoJobTaken:
+		return s.lastTookAt.After(failure.RetiredAt)
+	case record.Outdated:
+		return s.lastWorkedAt.After(failure.RetiredAt)
+	default:
+		return s.lastWorkedAt.After(failure.RequestedAt)
 	}
-	return r.RequestedAt
 }
 
 // failedStarts doubles the wait with each failed probe, not with each runner of a failed burst.

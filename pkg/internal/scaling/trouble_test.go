@@ -51,6 +51,11 @@ func TestBackOff(t *testing.T) {
 			s.failed(record.NoJobTaken, 0).RequestedAt = ago(11 * minute)
 			s.online(9 * minute)
 		}, "target 1; NoJobTaken"},
+		{"nor does a probe that comes online later", func(s *scene) {
+			s.spec.MinRunners = 1
+			s.failed(record.NoJobTaken, 2*minute)
+			s.online(minute)
+		}, "target 1; NoJobTaken"},
 	})
 }
 
