@@ -18,6 +18,7 @@ const Slow = 15 * time.Second
 func Observe(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
 	state := Read(pod, now)
 	var changed bool
+	waitedForNode := r.Waiting == record.Unschedulable
 	switch {
 	case !r.Live(), pod == nil && r.Phase == v1alpha1.RunnerRequested:
 	case state.Ended:
@@ -32,7 +33,8 @@ func Observe(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
 	}
 	if changed && pod != nil && pod.Spec.NodeName != "" && r.Node == "" {
 		r.Node, r.ScheduledAt = pod.Spec.NodeName, condition(pod, corev1.PodScheduled).LastTransitionTime.Time
-		if r.ScheduledAt.IsZero() {
+		// That time is by another clock, and must not charge a wait for a node to the start-up deadline.
+		if r.ScheduledAt.IsZero() || waitedForNode {
 			r.ScheduledAt = now
 		}
 	}
