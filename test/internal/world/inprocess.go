@@ -120,7 +120,8 @@ func functionHandler(instance *service.Function) http.Handler {
 func newLogger(log io.Writer, killed *atomic.Bool) *zap.SugaredLogger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.TimeEncoderOfLayout("15:04:05.000")
-	whileAlive := zap.LevelEnablerFunc(func(zapcore.Level) bool { return !killed.Load() })
+	// Below debug, which no setting reaches, client-go logs every body.
+	whileAlive := zap.LevelEnablerFunc(func(level zapcore.Level) bool { return level >= zapcore.DebugLevel && !killed.Load() })
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(log), whileAlive)
 	return zap.New(core, zap.ErrorOutput(zapcore.AddSync(io.Discard))).Sugar()
 }
