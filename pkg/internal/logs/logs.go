@@ -3,17 +3,39 @@ package logs
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"go.uber.org/zap"
 	"knative.dev/pkg/logging"
 )
 
-type subjectKey struct{}
+type (
+	subjectKey struct{}
+	scopeKey   struct{}
+)
 
-// With adds fields to the lines that are logged through the context.
-func With(ctx context.Context, fields ...any) context.Context {
-	return logging.WithLogger(ctx, logging.FromContext(ctx).WithLazy(fields...))
+// scope keeps the fields apart from the logger, because zap can add a field but not replace one.
+type scope struct {
+	base   *zap.SugaredLogger
+	fields []zap.Field
+}
+
+// With sets fields, as pairs of name and value, on the lines that are logged through the context.
+// A value replaces an earlier one, and the empty value removes it.
+func With(ctx context.Context, pairs ...string) context.Context {
+	s, nested := ctx.Value(scopeKey{}).(scope)
+	if !nested {
+		s.base = logging.FromContext(ctx)
+	}
+	s.fields = slices.Clone(s.fields)
+	for pair := range slices.Chunk(pairs, 2) {
+		s.fields = slices.DeleteFunc(s.fields, func(f zap.Field) bool { return f.Key == pair[0] })
+		if pair[1] != "" {
+			s.fields = append(s.fields, zap.String(pair[0], pair[1]))
+		}
+	}
+	return logging.WithLogger(context.WithValue(ctx, scopeKey{}, s), s.base.Desugar().WithLazy(s.fields...).Sugar())
 }
 
 // ForEvent starts the handling of an event. The function that it returns gives the logger for the
@@ -26,8 +48,8 @@ func ForEvent(ctx context.Context, id, eventType string) (context.Context, func(
 }
 
 // About is With for what a whole event is about.
-func About(ctx context.Context, fields ...any) context.Context {
-	ctx = With(ctx, fields...)
+func About(ctx context.Context, pairs ...string) context.Context {
+	ctx = With(ctx, pairs...)
 	if subject, ok := ctx.Value(subjectKey{}).(*atomic.Pointer[zap.SugaredLogger]); ok {
 		subject.Store(logging.FromContext(ctx))
 	}

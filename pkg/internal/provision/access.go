@@ -8,6 +8,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/batch"
+	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/record"
 )
 
@@ -37,6 +38,6 @@ func (p *Provisioner) publishLimit(ctx context.Context, pool *v1alpha1.RunnerPoo
 // publishAccess is worth no retry: sweep stores the same within a minute.
 func (p *Provisioner) publishAccess(ctx context.Context, pool *v1alpha1.RunnerPool) {
 	if err := p.checks.Do(ctx, record.PoolRef(pool), func(ctx context.Context) error { return p.check(ctx, pool) }); err != nil {
-		logging.FromContext(ctx).Warnw("the pool's status is left to sweep", "error", err)
+		logging.FromContext(logs.With(ctx, "pool", record.PoolRef(pool).String())).Warnw("the pool's status is left to sweep", "error", err)
 	}
 }

@@ -83,7 +83,7 @@ func (p *Provisioner) provision(ctx context.Context, ref events.Ref, known *pod)
 		if work == nil {
 			return nil, err
 		}
-		return nil, p.register(logs.With(ctx, "pool", work.runner.PoolRef().String()), work)
+		return nil, p.register(logs.With(ctx, "pool", work.runner.PoolRef().String(), "credential", ""), work)
 	})
 	return err
 }
@@ -108,6 +108,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	if runner == nil || runner.Ending() || runner.Phase == v1alpha1.RunnerIdle {
 		return nil, err
 	}
+	ctx = logs.About(ctx, "pool", runner.PoolRef().String())
 	if runner.Phase != v1alpha1.RunnerRequested || !runner.ConflictAt.IsZero() {
 		return nil, p.awaitTwin(ctx, runner)
 	}

@@ -169,6 +169,6 @@ func (p *Provisioner) awaitTwin(ctx context.Context, runner *record.Runner) erro
 	if p.Clock.Since(since) < twinGrace {
 		return errTwin
 	}
-	logging.FromContext(ctx).Warnw("a runner's config was lost; another runner replaces it", "pool", runner.PoolRef().String())
+	logging.FromContext(ctx).Warnw("a runner's config was lost; another runner replaces it")
 	return p.retire(ctx, runner, record.RegistrationLost, "it was registered, but its config never reached its pod")
 }

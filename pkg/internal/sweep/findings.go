@@ -16,6 +16,7 @@ import (
 	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/survey"
 	"startline.dev/startline/pkg/internal/webhook"
@@ -28,6 +29,9 @@ func (s *Sweeper) apply(ctx context.Context, records survey.Snapshot, findings s
 		return s.deleteJob(ctx, job)
 	})
 	told := batch.Each(ctx, parallel, findings.News, func(news webhook.Payload) error {
+		if found, err := news.News(); err == nil {
+			logging.FromContext(logs.With(ctx, "job", found.Name(), "runner", found.Runner)).Infow("found news that no webhook brought", "phase", found.Phase)
+		}
 		return s.Emit(ctx, news.EventType(), news, bus.ExtensionRecovered, "true")
 	})
 	gone := map[*v1alpha1.WorkflowJob]bool{}
