@@ -1,6 +1,7 @@
 package github
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -74,11 +75,13 @@ func Get[T any](ctx context.Context, s *Session, path string) (T, Page, error) {
 		return none, Page{}, err
 	}
 	if answer.status == http.StatusNotModified {
-		err = json.Unmarshal(cached.content, &value)
+		cached.futile, err = false, json.Unmarshal(cached.content, &value)
 	} else {
 		// Only the fields of T are kept, which is a hundredth of what GitHub sends.
+		before := cached.content
 		cached = cachedPage{etag: answer.header.Get("ETag"), page: Page{More: answer.more, Cursor: answer.cursor}}
 		cached.content, err = json.Marshal(value)
+		cached.futile = bytes.Equal(before, cached.content)
 	}
 	if err != nil {
 		return none, Page{}, err
@@ -105,7 +108,10 @@ func List[P, T any](ctx context.Context, s *Session, path string, pick func(P) [
 func (s *Session) LastRead(path string) time.Time { return s.account.pages.get(s.pageKey(path)).readAt }
 
 // Cached tells whether reading a path again may be free.
-func (s *Session) Cached(path string) bool { return s.account.pages.get(s.pageKey(path)).etag != "" }
+func (s *Session) Cached(path string) bool {
+	page := s.account.pages.get(s.pageKey(path))
+	return page.etag != "" && !page.futile
+}
 
 func (s *Session) pageKey(path string) string { return s.client.version + " " + path }
 
@@ -121,6 +127,8 @@ type cachedPage struct {
 	content []byte
 	page    Page
 	readAt  time.Time
+	// futile is true if the last read was charged for although nothing of interest had changed.
+	futile bool
 }
 
 func (c *pageCache) get(key string) cachedPage {

@@ -33,7 +33,10 @@ func (s *site) checkAccess(ctx context.Context) {
 	}
 	admits := func(pool *v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) { return github.KnownGroup(pool), nil }
 	if s.groupsDue() {
-		admits = s.readGroups(ctx)
+		admits = s.readGroups(ctx, s.as(readingJobs))
+	} else if s.session.GroupsCached() {
+		// Probably free, but not worth a job's call if it is not.
+		admits = s.readGroups(ctx, s.as(listingRunners))
 	}
 	for _, pool := range shuffled(s.pools) {
 		group, err := admits(pool.RunnerPool)
@@ -54,7 +57,7 @@ func (s *site) groupsDue() bool {
 		return !github.IsDefaultGroup(pool.Spec.GitHub.RunnerGroup) &&
 			(access == nil || access.ObservedGeneration != pool.Generation || access.Reason != "" || access.RateLimitedUntil != nil)
 	}
-	return s.session.GroupsCached() || s.now.Sub(s.progress.GroupsAt) >= groupsInterval ||
+	return s.now.Sub(s.progress.GroupsAt) >= groupsInterval ||
 		s.progress.GroupsFor != s.poolsHash() || slices.ContainsFunc(s.pools, unsettled)
 }
 
@@ -66,10 +69,9 @@ func (s *site) poolsHash() (hash uint32) {
 }
 
 // readGroups lists the groups, and gives a function that reads what each admits once.
-func (s *site) readGroups(ctx context.Context) func(*v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) {
-	session := s.as(readingJobs)
+func (s *site) readGroups(ctx context.Context, session *github.Session) func(*v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) {
 	groups, listErr := session.Groups(ctx)
-	if s.session.Scope.Repository == "" && (listErr == nil || errors.As(listErr, new(*github.AccessError))) {
+	if s.session.Scope.Repository == "" && (listErr == nil || errors.As(listErr, new(*github.AccessError))) && s.groupsDue() {
 		s.progress.GroupsAt, s.progress.GroupsFor = s.now, s.poolsHash()
 	}
 	type result struct {

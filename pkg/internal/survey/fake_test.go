@@ -28,6 +28,8 @@ type fakeGitHub struct {
 	deliveries []fakeDelivery
 	// fail gives a status that replaces the answer, or 0.
 	fail func(*http.Request) int
+	// restless makes every ETag differ.
+	restless bool
 
 	calls   []string
 	charged int
@@ -73,6 +75,9 @@ func (g *fakeGitHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, _ := json.Marshal(value)
 	tag := fmt.Sprint(crc32.ChecksumIEEE(body))
+	if g.restless {
+		tag = fmt.Sprint(g.charged)
+	}
 	if status != http.StatusOK {
 		body = []byte(`{}`)
 	} else if w.Header().Set("ETag", tag); r.Header.Get("If-None-Match") == tag {

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -99,6 +100,21 @@ func TestTwoThousandRepositoriesStayWithinAFifthOfTheQuota(t *testing.T) {
 				t.Errorf("an hour cost %d calls; the round found %v", f.github.charged, f.job(far))
 			}
 		})
+	}
+}
+
+func TestETagsThatNeverMatchDoNotStarveTheSearch(t *testing.T) {
+	f := newFixture(t, 2000)
+	f.github.restless, f.github.deliveries = true, []fakeDelivery{}
+	f.github.groups = []json.RawMessage{[]byte(`{"id": 1, "name": "Default"}`), []byte(`{"id": 2, "name": "GPU", "visibility": "selected"}`)}
+	f.Pools = append(f.Pools, newPool("gpu", f.url+"/acme"))
+	f.Pools[1].Spec.GitHub.RunnerGroup = "GPU"
+	for n := range 10 {
+		for range 5 {
+			f.must(f.sweep(time.Minute).Err)
+		}
+		f.finds(f.add(n, webhook.Queued), 2, time.Minute)
+		f.finishAll()
 	}
 }
 
