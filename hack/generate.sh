@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the deep copies, the CRDs and the pool reference from pkg/apis.
+# Regenerates the deep copies, the CRDs, and the references of the pool, the commands and the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,3 +14,6 @@ raw=$(mktemp -d)
 trap 'rm -rf "$raw"' EXIT
 "$generator" object crd:generateEmbeddedObjectMeta=true paths=./pkg/apis/... "output:crd:dir=$raw"
 go run ./hack/crdgen -in "$raw" -out config/crd -reference docs/reference/runnerpool.md
+
+go build -o "$raw/startline" ./cmd/startline
+go run ./hack/refgen -program "$raw/startline" -out docs/reference
