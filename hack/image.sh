@@ -2,19 +2,21 @@
 # Builds the static, non-root image for amd64 and arm64 with ko.
 #
 #   hack/image.sh push REPOSITORY [TAG]   pushes it, and prints its reference with the digest
-#   hack/image.sh local DIRECTORY         writes an OCI layout, with no network
+#   hack/image.sh [local [DIRECTORY]]     writes an OCI layout, by default to bin/image, with no network
 #
 # The local image stands on an empty base, so it has no CA certificates: inspect it, do not deploy it.
 # PLATFORMS=linux/amd64 builds one platform.
 set -euo pipefail
 
+root="$(dirname "${BASH_SOURCE[0]}")/.."
+
 usage() {
-  echo "usage: hack/image.sh push REPOSITORY [TAG] | local DIRECTORY" >&2
+  echo "usage: hack/image.sh push REPOSITORY [TAG] | local [DIRECTORY]" >&2
   exit 2
 }
 
 build() {
-  cd "$(dirname "${BASH_SOURCE[0]}")/.."
+  cd "$root"
   ko build ./cmd/startline --bare --image-user 65532:65532 ${PLATFORMS:+--platform "$PLATFORMS"} "$@"
 }
 
@@ -42,19 +44,20 @@ empty_base() {
   grep -o 'sha256:[0-9a-f]*' <<<"$index"
 }
 
-[[ -n "${2:-}" ]] || usage
 if ! command -v ko >/dev/null; then
   echo "ko is not installed: see https://ko.build/install" >&2
   exit 1
 fi
 
-case "$1" in
+case "${1:-local}" in
 push)
+  [[ -n "${2:-}" ]] || usage
   KO_DOCKER_REPO=$2 build --tags "${3:-latest}"
   ;;
 local)
-  mkdir -p "$2"
-  layout=$(cd "$2" && pwd)
+  layout=${2:-$root/bin/image}
+  mkdir -p "$layout"
+  layout=$(cd "$layout" && pwd)
   cache=$(mktemp -d)
   trap 'rm -rf "$cache"' EXIT
   # ko looks for a base that is named by digest in $KOCACHE/img before it asks a registry.

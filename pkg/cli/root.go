@@ -30,6 +30,10 @@ func Main(others ...*cobra.Command) int {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl startline"}
 	}
+	// kubectl completes a plugin's arguments by running a program of this name.
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
 	switch err := root.ExecuteContext(signals.NewContext()); {
 	case err == nil:
 		return 0
@@ -50,7 +54,9 @@ func newRootCommand() *cobra.Command {
 	}
 	cluster := newClusterFlags(root)
 	root.AddCommand(newValidateCommand(), newRenderCommand(cluster))
-	root.AddCommand(newManifestsCommand(cluster), newVersionCommand())
+	root.AddCommand(newImportCommand(cluster), newManifestsCommand(cluster), newVersionCommand())
 	root.AddCommand(newSimulateCommand())
+	root.AddCommand(newWhyCommand(cluster), newStatusCommand(cluster), newDoctorCommand(cluster))
+	root.AddCommand(newPauseCommand(cluster), newResumeCommand(cluster), newDrainCommand(cluster))
 	return root
 }

@@ -69,7 +69,7 @@ func TestServicesPassRestrictedPodSecurity(t *testing.T) {
 // eventually waits for the API server's authorizer and admission, which read from caches.
 func eventually(t *testing.T, done func() bool) bool {
 	t.Helper()
-	return wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+	return wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }
 
 // documentedRights reads the table of permissions as account, then column, then "RESOURCE VERB".

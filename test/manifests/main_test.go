@@ -1,4 +1,4 @@
-// Package manifests_test checks the manifests, func.yaml files and deployment scripts.
+// Package manifests_test checks the manifests, the func.yaml files, the deploy script and the commands that print manifests.
 package manifests_test
 
 import (
@@ -60,13 +60,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// runManifests runs `startline manifests` away from the checkout.
-func runManifests(t *testing.T, arguments string) (stdout []byte, stderr string, err error) {
+// run runs the startline command away from the checkout.
+func run(t *testing.T, arguments string) (stdout []byte, stderr string, err error) {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
 	var messages bytes.Buffer
-	command := exec.CommandContext(t.Context(), self, strings.Fields("manifests "+arguments)...)
+	command := exec.CommandContext(t.Context(), self, strings.Fields(arguments)...)
 	command.Dir, command.Stderr = t.TempDir(), &messages
 	command.Env = []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0"}
 	stdout, err = command.Output()
@@ -75,7 +75,7 @@ func runManifests(t *testing.T, arguments string) (stdout []byte, stderr string,
 
 func render(t *testing.T, arguments string) []object {
 	t.Helper()
-	stdout, stderr, err := runManifests(t, arguments)
+	stdout, stderr, err := run(t, "manifests "+arguments)
 	if err != nil {
 		t.Fatalf("manifests %s: %v: %s", arguments, err, stderr)
 	}

@@ -126,7 +126,7 @@ func TestBadOptionsPrintNoManifests(t *testing.T) {
 		"--system-namespace a/b":    "not a namespace's name",
 		"--hooks-namespace nowhere": "not among the runner namespaces",
 	} {
-		if stdout, stderr, err := runManifests(t, arguments); err == nil || len(stdout) > 0 || !strings.Contains(stderr, want) {
+		if stdout, stderr, err := run(t, "manifests "+arguments); err == nil || len(stdout) > 0 || !strings.Contains(stderr, want) {
 			t.Errorf("%s: got %v, %d bytes and %q, want %q", arguments, err, len(stdout), stderr, want)
 		}
 	}

@@ -1,0 +1,74 @@
+package manifests_test
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"startline.dev/startline/test/controlplane"
+)
+
+// arcKind defines one of ARC's kinds, with no schema.
+func arcKind(group, kind string) string {
+	return fmt.Sprintf(`---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[3]s.%[1]s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: %[2]s, plural: %[3]s}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+`, group, kind, strings.ToLower(kind)+"s")
+}
+
+const arcObjects = `---
+apiVersion: actions.summerwind.dev/v1alpha1
+kind: RunnerDeployment
+metadata: {name: old, namespace: arc-old}
+spec: {template: {spec: {organization: acme, dockerMTU: 1400}}}
+---
+apiVersion: actions.summerwind.dev/v1alpha1
+kind: HorizontalRunnerAutoscaler
+metadata: {name: old, namespace: arc-old}
+spec: {scaleTargetRef: {name: old}, minReplicas: 1, maxReplicas: 5, metrics: [{type: PercentageRunnersBusy, scaleUpAdjustment: 2}]}
+---
+apiVersion: actions.github.com/v1alpha1
+kind: AutoscalingRunnerSet
+metadata: {name: new, namespace: arc-new}
+spec: {githubConfigUrl: "https://github.com/acme", githubConfigSecret: app}
+`
+
+func TestImportFromAClusterThatLacksOneKind(t *testing.T) {
+	cp := cluster(t)
+	for _, namespace := range []string{"arc-old", "arc-new", "imported"} {
+		must(t, cp.CreateNamespace(t.Context(), namespace))
+	}
+	must(t, cp.Apply(t.Context(), []byte(arcKind("actions.summerwind.dev", "RunnerDeployment")+
+		arcKind("actions.summerwind.dev", "HorizontalRunnerAutoscaler")+arcKind("actions.github.com", "AutoscalingRunnerSet")+arcObjects)))
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	must(t, controlplane.WriteKubeconfig(kubeconfig, cp.Config, "default"))
+	command := "import -n imported --github-url http://127.0.0.1:8090 --kubeconfig " + kubeconfig
+
+	for flags, want := range map[string][]string{" --from-cluster": {"old", "new"}, " --arc-namespace arc-new": {"new"}} {
+		stdout, stderr, err := run(t, command+flags)
+		if err != nil || strings.Contains(stderr, "unknown field") {
+			t.Fatalf("%s: %v: %s", flags, err, stderr)
+		}
+		pools, err := controlplane.Decode(stdout)
+		must(t, err)
+		must(t, cp.ApplyObjects(t.Context(), pools...))
+		if !slices.EqualFunc(pools, want, func(pool object, name string) bool { return pool.GetName() == name }) {
+			t.Errorf("%s: want the pools %v, got:\n%s", flags, want, stdout)
+		}
+	}
+
+	_, stderr, err := run(t, command+" --arc-namespace default")
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || !strings.Contains(stderr, "missing: the input has no") {
+		t.Errorf("with nothing to import: got %v and %q", err, stderr)
+	}
+}
