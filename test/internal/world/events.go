@@ -172,3 +172,9 @@ func (i *Install) inFlight() (what []string) {
 	}
 	return what
 }
+
+// Activity returns a number that grows whenever anything happens, and whether a service or a node is in
+// the middle of a call. With neither, all that is in flight waits for the clock.
+func (i *Install) Activity() (count int64, calling bool) {
+	return i.activity(), i.Services.callsOpen.Load() > 0 || i.Nodes.Busy()
+}

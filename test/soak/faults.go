@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+
+	"startline.dev/startline/test/internal/simbroker"
+	"startline.dev/startline/test/internal/simgithub"
+	"startline.dev/startline/test/internal/world"
+)
+
+// Shares of webhooks and of events.
+const (
+	lostShare     = 0.1
+	repeatedShare = 0.1
+	// Every webhook and event is delayed by up to this long, which also reorders them.
+	webhookDelay = 5 * time.Second
+	eventDelay   = 2 * time.Second
+)
+
+// Shares of the calls to GitHub.
+const (
+	failedShare = 0.02
+	// A call of this share is carried out and then answered with 502.
+	halfDoneShare  = 0.005
+	throttledShare = 0.002
+)
+
+// faults mistreats an install.
+type faults struct {
+	*world.Install
+	lostWebhooks, lostEvents, serverErrors, throttles, kills, restarts atomic.Int64
+	apiServerDown                                                      atomic.Bool
+
+	mu     sync.Mutex
+	random *rand.Rand
+	seed   uint64
+}
+
+func startFaults(install *world.Install, seed uint64) *faults {
+	f := &faults{Install: install, seed: seed, random: rand.New(rand.NewPCG(seed, 2))}
+	f.GitHub.FilterDeliveries(f.webhookFate)
+	f.GitHub.Intercept(f.callOutcome)
+	f.Broker.SetFaults(simbroker.Faults{Drop: f.losesEvent, DuplicateRate: repeatedShare, MaxDelay: eventDelay})
+	return f
+}
+
+func (f *faults) chance() float64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.random.Float64()
+}
+
+// webhookFate depends only on the seed, the job and the action. Half of the losses leave no failed delivery.
+func (f *faults) webhookFate(d simgithub.Delivery) simgithub.Fate {
+	random := rand.New(rand.NewPCG(f.seed, uint64(d.JobID)<<8+uint64(len(d.Action))))
+	switch x := random.Float64(); {
+	case x < lostShare:
+		f.lostWebhooks.Add(1)
+		return simgithub.Fate{Drop: x < lostShare/2, Fail: x >= lostShare/2}
+	case x < lostShare+repeatedShare:
+		return simgithub.Fate{Duplicates: 1, Delay: time.Duration(random.Int64N(int64(webhookDelay)))}
+	}
+	return simgithub.Fate{Delay: time.Duration(random.Int64N(int64(webhookDelay)))}
+}
+
+func (f *faults) losesEvent(*event.Event) bool {
+	lost := f.chance() < lostShare
+	if lost {
+		f.lostEvents.Add(1)
+	}
+	return lost
+}
+
+func (f *faults) callOutcome(simgithub.Request) simgithub.Outcome {
+	switch x := f.chance(); {
+	case x < failedShare:
+		f.serverErrors.Add(1)
+		return simgithub.Outcome{Status: http.StatusInternalServerError, Message: "Server Error"}
+	case x < failedShare+halfDoneShare:
+		f.serverErrors.Add(1)
+		return simgithub.Outcome{Status: http.StatusBadGateway, Message: "Server Error", AfterWork: true}
+	case x < failedShare+halfDoneShare+throttledShare:
+		f.throttles.Add(1)
+		return simgithub.Outcome{
+			Status: http.StatusTooManyRequests, Message: "You have exceeded a secondary rate limit", Header: http.Header{"Retry-After": {"10"}},
+		}
+	}
+	return simgithub.Outcome{}
+}
+
+// kill takes the roles in turn, and replaces the older replica of one.
+func (f *faults) kill(ctx context.Context) error {
+	return f.Services.Replace(ctx, roles[(uint64(f.kills.Add(1))+f.seed)%uint64(len(roles))])
+}
+
+func (f *faults) restartAPIServer(ctx context.Context) error {
+	f.restarts.Add(1)
+	f.apiServerDown.Store(true)
+	defer f.apiServerDown.Store(false)
+	return f.ControlPlane.RestartAPIServer(ctx)
+}

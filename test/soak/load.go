@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"startline.dev/startline/test/internal/simclock"
+	"startline.dev/startline/test/internal/simgithub"
+)
+
+const (
+	// jobInterval is the mean time from one job to the next: 300 a minute.
+	jobInterval = 200 * time.Millisecond
+	largestRun  = 12
+	shortestJob = 2 * time.Second
+	longestJob  = time.Minute
+	// Arrivals pause while maxQueued jobs wait, so that a slow machine makes the run longer and no harder.
+	maxQueued = 300
+
+	jobsPerKill    = 100
+	fewestKills    = 10
+	jobsPerRestart = 4000
+	progressEvery  = 500
+)
+
+type pool struct {
+	name, organization string
+	maxRunners         int32
+	// share is the pool's part of the jobs, in tenths.
+	share int
+}
+
+// A pool's jobs keep 18 runners busy for each tenth, so every pool meets its cap and the last is often at it.
+var pools = []pool{
+	{"linux", "acme", 90, 4},
+	{"arm", "acme", 70, 3},
+	{"build", "globex", 50, 2},
+	{"gpu", "globex", 20, 1},
+}
+
+func (p pool) repositories() []string {
+	return []string{p.organization + "/app", p.organization + "/docs", p.organization + "/tools"}
+}
+
+// burst is one workflow run, and the wait before it.
+type burst struct {
+	after time.Duration
+	jobs  []simgithub.JobSpec
+}
+
+func planBursts(seed uint64, jobs int) (bursts []burst) {
+	random := rand.New(rand.NewPCG(seed, 1))
+	var byShare []pool
+	for _, p := range pools {
+		for range p.share {
+			byShare = append(byShare, p)
+		}
+	}
+	for jobs > 0 {
+		p, size := byShare[random.IntN(len(byShare))], min(1+random.IntN(largestRun), jobs)
+		repository := p.repositories()[random.IntN(len(p.repositories()))]
+		b := burst{after: time.Duration(random.ExpFloat64() * float64(size) * float64(jobInterval))}
+		for range size {
+			b.jobs = append(b.jobs, simgithub.JobSpec{
+				Repository: repository, Labels: []string{"self-hosted", p.name}, Run: fmt.Sprint("run-", len(bursts)),
+				Duration: shortestJob + time.Duration(random.Int64N(int64(longestJob-shortestJob))),
+			})
+		}
+		bursts, jobs = append(bursts, b), jobs-size
+	}
+	return bursts
+}
+
+// arrive queues the bursts, and has processes killed and the API server restarted as they come.
+func (r *run) arrive(ctx context.Context, bursts []burst) error {
+	// One blow at a time: a new replica is not ready without the API server.
+	var blows errgroup.Group
+	blows.SetLimit(1)
+	err := r.queue(ctx, bursts, func(queued int) {
+		if queued%min(jobsPerKill, max(r.jobs/fewestKills, 1)) == 0 {
+			blows.Go(func() error { return r.faults.kill(ctx) })
+		}
+		if period := min(jobsPerRestart, r.jobs); queued%period == period*3/4 {
+			blows.Go(func() error { return r.faults.restartAPIServer(ctx) })
+		}
+		if queued%progressEvery == 0 {
+			say(r.out, "%7s: %d jobs queued, %d waiting, %d running",
+				time.Since(r.began).Round(time.Second), queued, r.CountJobs(simgithub.JobQueued), r.CountJobs(simgithub.JobInProgress))
+		}
+	})
+	if failed := blows.Wait(); failed != nil {
+		return failed
+	}
+	return err
+}
+
+func (r *run) queue(ctx context.Context, bursts []burst, afterEach func(queued int)) error {
+	for _, b := range bursts {
+		if !simclock.Wait(ctx, r.Clock, b.after) {
+			return ctx.Err()
+		}
+		if err := r.await(ctx, "queued jobs to start", func() bool { return r.CountJobs(simgithub.JobQueued) < maxQueued }); err != nil {
+			return err
+		}
+		for _, job := range b.jobs {
+			r.GitHub.Queue(job)
+			r.result.queued++
+			afterEach(r.result.queued)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"startline.dev/startline/test/internal/world"
+)
+
+func TestShortSoak(t *testing.T) {
+	var out strings.Builder
+	result, err := execute(t.Context(), options{seed: 1, jobs: 100, out: &out})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !result.print(&out) {
+		t.Error("a promise broke" + result.state)
+	}
+	t.Log(out.String())
+	f := result.faults
+	for what, count := range map[string]int64{
+		"lost webhook": f.lostWebhooks.Load(), "lost event": f.lostEvents.Load(), "5xx": f.serverErrors.Load(),
+		"kill": f.kills.Load(), "restart": f.restarts.Load(), "pruned record": int64(result.pruned),
+	} {
+		if count == 0 {
+			t.Errorf("the run had no %s", what)
+		}
+	}
+}
+
+func TestEachBrokenPromiseFailsTheRun(t *testing.T) {
+	problem := []string{"a problem"}
+	sound := func() *result {
+		return &result{Report: world.Report{JobsRun: 100, Runners: 104}, queued: 100, faults: &faults{}}
+	}
+	if !sound().print(io.Discard) {
+		t.Fatal("a sound run failed")
+	}
+	for name, spoil := range map[string]func(*result){
+		"a job never ran":     func(r *result) { r.JobsRun, r.Runners = 99, 99 },
+		"a job was killed":    func(r *result) { r.Killed = problem },
+		"over the cap":        func(r *result) { r.OverCap = problem },
+		"a pod is left":       func(r *result) { r.Leftovers = problem },
+		"a record is left":    func(r *result) { r.unpruned = problem },
+		"5% extra runners":    func(r *result) { r.Runners = 105 },
+		"a secret has leaked": func(r *result) { r.Leaks = problem },
+	} {
+		r := sound()
+		if spoil(r); r.print(io.Discard) {
+			t.Errorf("%s, and the run passed", name)
+		}
+	}
+}
