@@ -20,7 +20,7 @@ type Query struct {
 }
 
 // jobPath matches the pages of a run, of a job and of its check run, and their paths in the API.
-var jobPath = regexp.MustCompile(`(?i)^(?:(?:/api/v3)?/repos)?/([^/]+/[^/]+)/` +
+var jobPath = regexp.MustCompile(`(?i)^(?:(?:/api/v3)?/repos)??/([^/]+/[^/]+)/` +
 	`(?:actions/runs/(\d+)(?:/attempts/\d+)?(?:/job/(\d+))?|(?:actions/jobs|runs)/(\d+))(?:/.*)?$`)
 
 // ParseQuery reads an id, or a URL as copied from a browser. It never repeats a URL, which may hold a password.
