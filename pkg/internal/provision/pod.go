@@ -72,8 +72,21 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	case !found.usable:
 		return nil, p.retire(ctx, runner, record.PodLost, "its pod ended before it was registered")
 	default:
-		return found, nil
+		return p.unlessOvertaken(ctx, runner, found)
 	}
+}
+
+// unlessOvertaken reads the record again, since the delivery that made the pod is ahead of this one.
+// A second registration costs budget, and GitHub even grants it once the runner has done its job.
+func (p *Provisioner) unlessOvertaken(ctx context.Context, runner *record.Runner, found *pod) (*pod, error) {
+	current, err := p.Kube.FindRunner(ctx, runner.Ref())
+	switch {
+	case current == nil || !current.Pending():
+		return nil, err
+	case current.Phase != v1alpha1.RunnerRequested || !current.ConflictAt.IsZero():
+		return nil, p.awaitTwin(ctx, current)
+	}
+	return found, nil
 }
 
 // refusalOf is empty unless the API server has said no for a reason that a retry will not mend.
