@@ -21,6 +21,7 @@ import (
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/text"
 	"startline.dev/startline/pkg/internal/webhook"
 )
@@ -133,10 +134,21 @@ func (r *Receiver) forward(ctx context.Context, header http.Header, body []byte)
 		return answer{http.StatusOK, "ignored: this action needs no runner"}
 	}
 	if err := r.Sink.Send(ctx, e); err != nil {
-		logging.FromContext(ctx).Errorw("lost a webhook; sweep will look for its job", "event", e.ID(), "error", err)
+		logging.FromContext(aboutJob(ctx, e)).Errorw("lost a webhook; sweep will look for its job", "error", err)
 		return answer{http.StatusServiceUnavailable, "the Broker did not take the event"}
 	}
 	return answer{status: http.StatusAccepted}
+}
+
+func aboutJob(ctx context.Context, e *event.Event) context.Context {
+	ctx = logs.With(ctx, "event", e.ID(), "type", e.Type())
+	var payload webhook.Payload
+	_ = e.DataAs(&payload) // toEvent has read the same bytes.
+	news, err := payload.News()
+	if err != nil {
+		return ctx
+	}
+	return logs.With(ctx, "job", news.Name(), "runner", news.Runner)
 }
 
 // toEvent follows the CloudEvents adapter for GitHub. It gives nil for an action that has no event type.
@@ -163,8 +175,8 @@ func toEvent(header http.Header, body []byte, now time.Time) (*event.Event, erro
 	e.SetType(payload.EventType())
 	e.SetTime(now)
 	e.SetSource("github")
-	if u, err := url.Parse(payload.Repository.URL); err == nil && u.Host != "" {
-		e.SetSource(headerText(u.String()))
+	if u, err := url.Parse(headerText(payload.Repository.URL)); err == nil && u.Host != "" {
+		e.SetSource(u.String())
 	}
 	if subject := headerText(payload.Job.Name); subject != "" {
 		e.SetSubject(subject)
