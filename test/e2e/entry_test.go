@@ -26,6 +26,8 @@ type funcInstance interface {
 
 // blankSettings has the variables that Start sets put back when the test ends.
 func blankSettings(t *testing.T) {
+	// Without it, Start would tune the collector of the whole test process.
+	t.Setenv("GOGC", "100")
 	for _, name := range []string{"ROLE", "K_SINK", "KUBECONFIG", "KUBERNETES_SERVICE_HOST", "SYSTEM_NAMESPACE", "RUNNER_NAMESPACE", "GITHUB_WEBHOOK_SECRET", "LOG_LEVEL"} {
 		t.Setenv(name, "")
 	}
