@@ -118,6 +118,11 @@ func (l Listing) named(name string) *Object {
 
 // shipped gives what this build's manifests would install.
 func shipped(systemNamespace string, runnerNamespaces []string) ([]*Object, error) {
+	// The manifests refuse to put runners beside the credentials, so they cannot say what that needs.
+	runnerNamespaces = slices.DeleteFunc(slices.Clone(runnerNamespaces), func(namespace string) bool { return namespace == systemNamespace })
+	if len(runnerNamespaces) == 0 {
+		runnerNamespaces = []string{manifests.DefaultRunnerNamespace}
+	}
 	rendered, err := manifests.Render(manifests.Options{
 		Variant: manifests.Knative, Image: manifests.DefaultImage, SystemNamespace: systemNamespace, RunnerNamespaces: runnerNamespaces,
 	})

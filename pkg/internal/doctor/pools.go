@@ -133,7 +133,7 @@ func (f *Facts) checkPools() []Finding {
 		switch name, young := f.name(pool), f.Now.Sub(pool.CreationTimestamp.Time) < podstate.Slow; {
 		case !slices.Contains(f.RunnerNamespaces, pool.Namespace):
 			found.add(Failure, name, "The services in namespace "+f.SystemNamespace+" do not serve its namespace.",
-				"Move the pool to "+some(f.RunnerNamespaces)+", or deploy again with its namespace in -n.")
+				"Move the pool to "+some(f.RunnerNamespaces)+", or add its namespace to the install. If another install serves it, choose your own pools with -n.")
 		case ready:
 			found.add(OK, name, "It is ready.", "")
 		case reason == scaling.ReasonPaused:

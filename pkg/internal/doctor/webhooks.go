@@ -80,9 +80,11 @@ func (f *Facts) judgeHook(hook github.Hook) Finding {
 		return Finding{Result: Failure, Message: it + " is switched off.", Fix: "Tick Active in its settings."}
 	case !hook.Signed:
 		return Finding{Result: Failure, Message: it + " has no secret, so source refuses its events.", Fix: "Give it the secret in startline-webhook."}
+	case hook.Unread:
+		return Finding{Result: Skipped, Message: it + " is active, but its deliveries cannot be read."}
 	case len(hook.Deliveries) > 0 && !hook.Deliveries[0].OK():
 		last := hook.Deliveries[0]
-		return Finding{Result: Failure, Fix: deliveryFix(last), Message: fmt.Sprintf("%s is failing: %s. In the last hour it lost %d of the latest %d events.", it, outcome(last), len(lost), events)}
+		return Finding{Result: Failure, Fix: deliveryFix(last), Message: fmt.Sprintf("%s failed its last delivery (%s), and in the last hour it lost %d of the latest %d events.", it, outcome(last), len(lost), events)}
 	case len(lost) > 0:
 		return Finding{Result: Warning, Fix: deliveryFix(lost[0]), Message: fmt.Sprintf("%s works now, but in the last hour it lost %d of the latest %d events: %s.", it, len(lost), events, outcome(lost[0]))}
 	case events == 0:

@@ -63,6 +63,7 @@ const (
 	BackingOff           Cause = "BackingOff"
 	BetweenSteps         Cause = "BetweenSteps"
 	RateLimited          Cause = "RateLimited"
+	Paced                Cause = "Paced"
 	Unschedulable        Cause = "Unschedulable"
 	ImagePull            Cause = "ImagePullFailed"
 	QuotaExceeded        Cause = "QuotaExceeded"

@@ -23,7 +23,8 @@ const (
 	// connecting is how long a running container may take to come online.
 	connecting = time.Minute
 
-	heldFix = "Look for max-parallel, a concurrency group, runs-on.group, or a runner group that is limited to other workflows. If there is none, cancel the job and run it again."
+	shareFix = "Wait, or add another App or another user's token to spec.github.credentials, to share the load."
+	heldFix  = "Look for max-parallel, a concurrency group, runs-on.group, or a runner group that is limited to other workflows. If there is none, cancel the job and run it again."
 )
 
 // podCauses are the reasons for which a runner's pod cannot be made or started.
@@ -113,7 +114,7 @@ func (q *inquiry) unregistered() *Verdict {
 func (q *inquiry) rateLimited(until time.Time) Verdict {
 	return Verdict{
 		Cause: RateLimited, Until: until, Message: "GitHub's rate limit is spent, so no runner can register until " + q.until(until) + ".",
-		Fix: "Wait, or add another App or another user's token to spec.github.credentials, to share the load.",
+		Fix: shareFix,
 	}
 }
 
@@ -154,7 +155,7 @@ func (q *inquiry) notReady() *Verdict {
 		if q.runner != nil && q.runner.Phase != v1alpha1.RunnerRequested {
 			return nil
 		}
-		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, ready.Reason, sentence(cause)), Fix: fix, Command: doctorCommand}
+		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, ready.Reason, sentence(cause)), Fix: fix}
 	}
 	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, sentence(cause)), Fix: fix, Command: editCommand(q.pool)}
 	if len(q.line.free)+len(q.line.Create) == 0 && !q.line.NextAt.IsZero() {
@@ -172,11 +173,15 @@ func (q *inquiry) onItsWay() *Verdict {
 		return nil
 	}
 	v := &Verdict{Cause: Starting}
-	pod := q.Pods[r.Ref()]
+	pod, registered := q.Pods[r.Ref()], q.registeredLately()
 	switch slow := q.Now.Sub(r.RequestedAt) >= podstate.Slow; {
+	case r.Phase == v1alpha1.RunnerRequested && slow && pod != nil && registered > 0:
+		v.Cause, v.Fix = Paced, shareFix
+		v.Message = fmt.Sprintf("Runner %s waits its turn to register: startline keeps under GitHub's limit on writes, and has made %s in the last minute.",
+			r.Name, count(registered, "registration"))
 	case r.Phase == v1alpha1.RunnerRequested && slow:
 		v.Cause, v.Message = Stalled, fmt.Sprintf("Runner %s was requested %s ago, and is not registered at GitHub yet.", r.Name, q.age(r.RequestedAt))
-		v.Fix, v.Command = "In a burst, runners wait for GITHUB_WRITES_PER_MINUTE, and more credentials share the load. Otherwise check provision and GitHub:", doctorCommand
+		v.Fix, v.Command = "Check that provision runs, and that GitHub answers:", doctorCommand
 	case r.Phase == v1alpha1.RunnerRequested:
 		v.Message = fmt.Sprintf("Runner %s is getting its pod and its registration.", r.Name)
 	case r.Phase == v1alpha1.RunnerIdle:
@@ -189,15 +194,28 @@ func (q *inquiry) onItsWay() *Verdict {
 	return v
 }
 
+// registeredLately counts what the pool's credentials have spent of this minute's budget.
+func (q *inquiry) registeredLately() (n int) {
+	for _, r := range q.Runners {
+		if q.Now.Sub(r.RegisteredAt) < time.Minute && slices.Contains(q.pool.Spec.GitHub.Credentials, r.Credential) {
+			n++
+		}
+	}
+	return n
+}
+
 func (q *inquiry) full() *Verdict {
 	limits, status := scaling.Limits(q.pool.RunnerPool, q.Now), q.line.Status
 	if q.line.Live < limits.MaxRunners {
 		return nil
 	}
+	place := "this job has waited longest"
+	if ahead := q.line.ahead(q.Record); ahead > 0 {
+		place = "this job is behind " + count(ahead, "older one")
+	}
 	v := &Verdict{
 		Cause: AtMaximum, Fix: "Wait for running jobs to end, or raise spec.maxRunners:", Command: editCommand(q.pool),
-		Message: fmt.Sprintf("Pool %s is at its maximum of %s (%d busy), with %s ahead of this one.",
-			q.pool.Name, count(limits.MaxRunners, "runner"), status.Busy, count(q.line.ahead(q.Record), "older job")),
+		Message: fmt.Sprintf("Pool %s is at its maximum of %s (%d busy), and %s.", q.pool.Name, count(limits.MaxRunners, "runner"), status.Busy, place),
 	}
 	if limits.Schedule != "" {
 		v.Fix = fmt.Sprintf("Wait, or raise maxRunners: the schedule %q is in force.", limits.Schedule)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/overview"
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/scaling"
@@ -103,9 +104,23 @@ func (q *inquiry) whenUnseen() Verdict {
 		known = "You may not read the jobs' records"
 	}
 	return Verdict{
-		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + sentence(q.GitHubFault.Error()),
+		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + sentence(q.GitHubFault.Error()), Notes: q.troubledPools(),
 		Fix: "Compare the job's runs-on with the pools' labels, or ask again with a working credential and the right to read it.",
 	}
+}
+
+// troubledPools describes the pools that may be the job's, and that keep jobs waiting.
+func (q *inquiry) troubledPools() (notes []string) {
+	for _, pool := range q.view.Pools() {
+		switch ready, _, message := overview.Readiness(pool.RunnerPool); {
+		case !mayCover(pool, &q.Spec):
+		case !ready:
+			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, message))
+		case pool.Status.Queued > 0:
+			notes = append(notes, fmt.Sprintf("Pool %s has %s; its target: %s", pool.Name, count(int(pool.Status.Queued), "queued job"), sentence(pool.Status.TargetReason)))
+		}
+	}
+	return notes
 }
 
 func (q *inquiry) afterStart() Verdict {
@@ -161,9 +176,10 @@ func (q *inquiry) died(r *record.Runner) Verdict {
 	if r.Node != "" {
 		where = " on node " + r.Node
 	}
+	how := strings.TrimPrefix(cmp.Or(r.Message, "no more is known"), string(r.Reason)+": ")
 	return Verdict{
 		Cause:   RunnerDied,
-		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, sentence(cmp.Or(r.Message, "no more is known"))),
+		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, sentence(how)),
 		Fix:     strings.TrimSpace(cmp.Or(deathFixes[r.Reason], scaling.Fix(r.Reason)) + " The job needs to be run again."),
 	}
 }

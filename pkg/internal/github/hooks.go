@@ -16,8 +16,9 @@ type Hook struct {
 	// Host is where deliveries go. The rest of the address may hold a secret.
 	Host           string
 	Active, Signed bool
-	// Deliveries are the latest attempts, newest first.
+	// Deliveries are the latest attempts, newest first. Unread is true if GitHub did not give them.
 	Deliveries []Delivery
+	Unread     bool
 }
 
 // Delivery is one attempt to deliver an event. A redelivery keeps the GUID.
@@ -115,5 +116,6 @@ func (s *Session) readHook(ctx context.Context, owner, path string, listed liste
 		hook.Host = address.Host
 	}
 	hook.Deliveries, _, err = Get[[]Delivery](ctx, s, PagePath(path+"/deliveries", 1))
+	hook.Unread = err != nil
 	return hook, err
 }
