@@ -30,9 +30,10 @@ const (
 func main() {
 	jobs := flag.Int("jobs", 60, "number of jobs in the burst")
 	maxRunners := flag.Int("max-runners", 25, "the pool's maxRunners")
+	metrics := flag.String("metrics", "", "serve /metrics at this address, such as 127.0.0.1:8082, until Ctrl-C")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *jobs, *maxRunners)
+	err := run(ctx, *jobs, *maxRunners, *metrics)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -40,7 +41,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, jobs, maxRunners int) error {
+func run(ctx context.Context, jobs, maxRunners int, metricsAddress string) error {
 	if jobs < 1 || maxRunners < 1 {
 		return errors.New("-jobs and -max-runners must be at least 1")
 	}
@@ -50,10 +51,14 @@ func run(ctx context.Context, jobs, maxRunners int) error {
 		return err
 	}
 	defer cluster.Stop()
-	install, err := world.Start(ctx, world.Options{
+	options := world.Options{
 		ControlPlane: cluster, Processes: true, DefaultNamespaces: true, PingEvery: time.Minute,
 		GitHub: simgithub.Options{Latency: githubLatency},
-	})
+	}
+	if metricsAddress != "" {
+		options.Replicas, options.ExporterAddress = map[world.Role]int{world.Exporter: 1}, metricsAddress
+	}
+	install, err := world.Start(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -79,6 +84,10 @@ func run(ctx context.Context, jobs, maxRunners int) error {
 	}
 	if !summarize(os.Stdout, report, install.Monitor.Pool(install.Namespace, pool), install.GitHub.Jobs()) {
 		return fmt.Errorf("a promise broke%s", install.Describe(ctx))
+	}
+	for _, exporter := range install.Services.Replicas(world.Exporter) {
+		fmt.Printf("\nMetrics stay at %s until Ctrl-C.\n", exporter.MetricsURL)
+		<-ctx.Done()
 	}
 	return nil
 }

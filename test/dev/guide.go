@@ -24,6 +24,7 @@ In another terminal, at the repository's root:
   export KUBECONFIG=$PWD/{{.Dir}}/kubeconfig PATH=$PWD/{{.Dir}}/bin:$PATH
   kubectl get pods --watch
   startline status
+  curl {{.Metrics}}
   tail -f {{.Dir}}/logs/*.log
 
 Queue jobs at GitHub, which sends their webhooks and runs them:
@@ -65,6 +66,7 @@ func printGuide(install *world.Install) (removeFiles func(), err error) {
 	return func() { _ = os.RemoveAll(filepath.Join(root, dir)) }, guide.Execute(os.Stdout, map[string]string{
 		"Dir": dir, "Event": event, "Secret": install.WebhookSecret, "Signature": strings.TrimPrefix(signature, "sha256="),
 		"GitHub": install.GitHubURL, "Broker": install.Broker.URL(), "Source": install.WebhookURL,
+		"Metrics": install.Services.Replicas(world.Exporter)[0].MetricsURL,
 	})
 }
 

@@ -4,6 +4,7 @@
 //
 //	8080  source, for signed webhooks
 //	8081  the Broker, for CloudEvents
+//	8082  the exporter, with GET /metrics
 //	8090  GitHub, with POST /queue to queue jobs
 package main
 
@@ -24,11 +25,12 @@ import (
 )
 
 const (
-	sourceAddress = "127.0.0.1:8080"
-	brokerAddress = "127.0.0.1:8081"
-	githubAddress = "127.0.0.1:8090"
-	webhookSecret = "dev-webhook-secret"
-	pool          = "linux"
+	sourceAddress  = "127.0.0.1:8080"
+	brokerAddress  = "127.0.0.1:8081"
+	metricsAddress = "127.0.0.1:8082"
+	githubAddress  = "127.0.0.1:8090"
+	webhookSecret  = "dev-webhook-secret"
+	pool           = "linux"
 )
 
 func main() {
@@ -55,7 +57,8 @@ func run(ctx context.Context) error {
 	source, sourceErr := preferred(sourceAddress)
 	broker, brokerErr := preferred(brokerAddress)
 	github, githubErr := preferred(githubAddress)
-	if err := errors.Join(sourceErr, brokerErr, githubErr); err != nil {
+	metrics, metricsErr := preferred(metricsAddress)
+	if err := errors.Join(sourceErr, brokerErr, githubErr, metricsErr); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", github)
@@ -65,6 +68,7 @@ func run(ctx context.Context) error {
 	install, err := world.Start(ctx, world.Options{
 		ControlPlane: cluster, Processes: true, DefaultNamespaces: true, PingEvery: time.Minute, DiscardEventData: true,
 		WebhookAddress: source, BrokerAddress: broker, GitHubURL: "http://" + github, WebhookSecret: webhookSecret,
+		Replicas: map[world.Role]int{world.Exporter: 1}, ExporterAddress: metrics,
 	})
 	if err != nil {
 		return err

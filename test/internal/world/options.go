@@ -78,6 +78,8 @@ type Options struct {
 	DefaultNamespaces bool
 	// WebhookAddress and BrokerAddress default to free loopback ports.
 	WebhookAddress, BrokerAddress string
+	// ExporterAddress is where an exporter that runs as a process listens; by default, on a free port.
+	ExporterAddress string
 	// GitHubURL is where the caller serves GitHub.Handler, if not on the simulator's own port.
 	GitHubURL string
 	// WebhookSecret defaults to a random one.

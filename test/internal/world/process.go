@@ -54,13 +54,15 @@ func (s *Services) environment(ctx context.Context, role Role) (map[string]strin
 	return env, nil
 }
 
-// reserveAddresses adds the replica's addresses to env.
+// reserveAddresses adds to env those of the replica's addresses that it lacks.
 func reserveAddresses(role Role, env map[string]string) (*Replica, error) {
 	var errs []error
 	reserve := func(variable string) string {
-		address, err := child.FreeAddress()
-		env[variable], errs = address, append(errs, err)
-		return "http://" + address
+		if env[variable] == "" {
+			address, err := child.FreeAddress()
+			env[variable], errs = address, append(errs, err)
+		}
+		return "http://" + env[variable]
 	}
 	replica := &Replica{URL: reserve("LISTEN_ADDRESS")}
 	replica.EventsURL = replica.URL
@@ -82,6 +84,9 @@ func (s *Services) startProcess(ctx context.Context, role Role) (*Replica, error
 	env, err := s.environment(ctx, role)
 	if err != nil {
 		return nil, err
+	}
+	if role == Exporter {
+		env["LISTEN_ADDRESS"] = s.install.options.ExporterAddress
 	}
 	replica, err := reserveAddresses(role, env)
 	if err != nil {
