@@ -55,15 +55,8 @@ func (m *removal) remove(ctx context.Context) error {
 func (m *removal) deleteObjects(ctx context.Context) error {
 	namespace, name := m.runner.Namespace, m.runner.Name
 	if m.runner.Hooks || m.pod != nil && runnerpod.UsesHooks(m.pod) {
-		now := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-		made := metav1.ListOptions{LabelSelector: hooksLabel + "=" + name}
-		err := errors.Join(
-			m.Kube.BatchJobs(namespace).DeleteCollection(ctx, now, made),
-			m.Kube.Pods(namespace).DeleteCollection(ctx, now, made),
-			m.Kube.Secrets(namespace).DeleteCollection(ctx, now, made),
-		)
-		if err != nil {
-			return fmt.Errorf("deleting what the container hooks made: %w", err)
+		if err := m.deleteWhatHooksMade(ctx, m.runner.Ref(), m.pod == nil || podstate.Lost(m.pod, m.Clock.Now())); err != nil {
+			return err
 		}
 	}
 	if m.pod != nil {
@@ -81,6 +74,24 @@ func (m *removal) deleteObjects(ctx context.Context) error {
 	}
 	if err := kube.IgnoreNotFound(m.Kube.Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the Secret: %w", err)
+	}
+	return nil
+}
+
+// deleteWhatHooksMade waits for no kubelet if the runner's node may be lost, since the job's pod may be on it too.
+func (r *Reaper) deleteWhatHooksMade(ctx context.Context, runner events.Ref, nodeLost bool) error {
+	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	if nodeLost {
+		options.GracePeriodSeconds = new(int64(0))
+	}
+	made := metav1.ListOptions{LabelSelector: hooksLabel + "=" + runner.Name}
+	err := errors.Join(
+		r.Kube.BatchJobs(runner.Namespace).DeleteCollection(ctx, options, made),
+		r.Kube.Pods(runner.Namespace).DeleteCollection(ctx, options, made),
+		r.Kube.Secrets(runner.Namespace).DeleteCollection(ctx, options, made),
+	)
+	if err != nil {
+		return fmt.Errorf("deleting what the container hooks made: %w", err)
 	}
 	return nil
 }
