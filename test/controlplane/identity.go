@@ -31,7 +31,7 @@ const (
 
 // createIdentity chooses the API server's address and keys, and makes the administrator's clients.
 func (c *ControlPlane) createIdentity() error {
-	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
 	if err != nil {
 		return err
 	}
