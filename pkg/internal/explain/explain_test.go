@@ -79,3 +79,12 @@ func TestExplain(t *testing.T) {
 		}
 	}
 }
+
+func TestARunnerThatTookAJobWasOnlineThoughItsRecordLags(t *testing.T) {
+	facts := queuedJob()
+	job := facts.Subjects[0].GitHub
+	job.Status, job.RunnerName, job.StartedAt = webhook.InProgress, addRunner(facts, v1alpha1.RunnerStarting).Name, facts.Now
+	if online := Explain(facts)[0].Timeline[4]; online.Name != "online" || !online.At.Equal(facts.Now) {
+		t.Errorf("got %+v", online)
+	}
+}

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,8 +12,6 @@ import (
 )
 
 func (q *inquiry) timeline() []Stage {
-	stages := []Stage{{Name: "queued", At: q.queuedAt(), Detail: strings.Join(q.Spec.Labels, ", ")}, q.chosen()}
-	stages = append(stages, q.runnerStages()...)
 	started, ended := Stage{Name: "started"}, Stage{Name: "ended", Detail: q.conclusion()}
 	if q.runner != nil && q.state != webhook.Queued {
 		started.At, ended.At = q.runner.BusyAt, q.runner.ExitedAt
@@ -29,6 +28,8 @@ func (q *inquiry) timeline() []Stage {
 	if q.Record != nil && q.Record.Status.DoneAt != nil && ended.At.IsZero() {
 		ended.At = q.Record.Status.DoneAt.Time
 	}
+	stages := []Stage{{Name: "queued", At: q.queuedAt(), Detail: strings.Join(q.Spec.Labels, ", ")}, q.chosen()}
+	stages = append(stages, q.runnerStages(started.At)...)
 	if q.state != webhook.Completed {
 		return append(stages, started)
 	}
@@ -54,7 +55,7 @@ func (q *inquiry) chosen() Stage {
 }
 
 // runnerStages go by the record, which outlives the pod, but lacks the node while the pod starts.
-func (q *inquiry) runnerStages() []Stage {
+func (q *inquiry) runnerStages(started time.Time) []Stage {
 	pod, node, online := Stage{Name: "pod"}, Stage{Name: "node"}, Stage{Name: "online"}
 	r := q.runner
 	if r == nil {
@@ -77,8 +78,8 @@ func (q *inquiry) runnerStages() []Stage {
 		}
 	}
 	// GitHub does not say when a runner connected. The container's start is the nearest that is known.
-	if q.Online[r.Ref()] || !r.OnlineAt.IsZero() || !r.BusyAt.IsZero() {
-		online.At = cmp.Or(r.RunningAt, r.OnlineAt, r.BusyAt)
+	if q.Online[r.Ref()] || !r.OnlineAt.IsZero() || !started.IsZero() {
+		online.At = cmp.Or(r.RunningAt, r.OnlineAt, started)
 	}
 	return []Stage{pod, node, online}
 }
