@@ -92,5 +92,6 @@ func writeFiles(install *world.Install, root, dir string) (webhook []byte, err e
 		os.Symlink(install.Kubeconfig, filepath.Join(dir, "kubeconfig")),
 		os.Symlink(filepath.Dir(install.Services.LogFile(world.Score)), filepath.Join(dir, "logs")),
 		os.Symlink(filepath.Join(assets, "kubectl"), filepath.Join(dir, "bin", "kubectl")),
+		os.Symlink(binary, filepath.Join(dir, "bin", "kubectl-startline")),
 		os.Symlink(binary, filepath.Join(dir, "bin", "startline")))
 }
