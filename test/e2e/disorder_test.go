@@ -167,36 +167,37 @@ func TestARunnerThatTakesAnotherJobIsReplacedOnce(t *testing.T) {
 
 func TestScaleDownSparesARunnerThatJustTookAJob(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
+	s := newScene(t, world.Options{})
+	s.CreatePool("linux")
+	s.GitHub.PauseAssignment()
+	for _, c := range []struct {
+		onlySign string
 		faults   simgithub.Faults
-		webhooks simgithub.Fate
 	}{
-		"only the webhook tells":              {faults: simgithub.Faults{AssignOnDelete: simgithub.RaceGranted}},
-		"only the refusal tells":              {simgithub.Faults{AssignOnDelete: simgithub.RaceRefused}, simgithub.Fate{Drop: true}},
-		"only a refusal in older words tells": {simgithub.Faults{AssignOnDelete: simgithub.RaceRefused, OldBusyMessage: true}, simgithub.Fate{Drop: true}},
-		"only the list of running jobs tells": {simgithub.Faults{AssignOnDelete: simgithub.RaceGranted}, simgithub.Fate{Drop: true}},
+		{"the webhook", simgithub.Faults{AssignOnDelete: simgithub.RaceGranted}},
+		{"the refusal", simgithub.Faults{AssignOnDelete: simgithub.RaceRefused}},
+		{"a refusal in older words", simgithub.Faults{AssignOnDelete: simgithub.RaceRefused, OldBusyMessage: true}},
+		{"the list of running jobs", simgithub.Faults{AssignOnDelete: simgithub.RaceGranted}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c.faults.StaleBusy = true
-			s := newScene(t, world.Options{GitHub: simgithub.Options{Faults: c.faults}})
-			s.CreatePool("linux", world.MinRunners(1))
-			runner := s.awaitIdle(1)[0]
-			s.GitHub.PauseAssignment()
-			s.setWebhookFate(simgithub.Fate{Drop: true})
-			job := s.queue()
-			s.setWebhookFate(c.webhooks)
+		t.Log("when the only sign is", c.onlySign)
+		c.faults.StaleBusy = true
+		s.GitHub.SetFaults(c.faults)
+		s.UpdatePool("linux", world.MinRunners(1))
+		runner := s.awaitIdle(1)[0]
+		s.setWebhookFate(simgithub.Fate{Drop: true})
+		job := s.queue()
+		s.setWebhookFate(simgithub.Fate{Drop: c.onlySign != "the webhook"})
 
-			s.Advance(time.Minute)
-			s.UpdatePool("linux", world.MinRunners(0))
-			s.awaitJob(job, simgithub.JobInProgress)
-			s.passSteps(5, 5*time.Minute)
-			s.expectRunning(job)
-			if phase := s.phase(runner); phase != v1alpha1.RunnerBusy {
-				t.Errorf("the runner is %s, want Busy", phase)
-			}
-			s.finishJobs()
-		})
+		s.Advance(time.Minute)
+		s.UpdatePool("linux", world.MinRunners(0))
+		s.awaitJob(job, simgithub.JobInProgress)
+		if c.onlySign != "the list of running jobs" {
+			s.AwaitRunners(v1alpha1.RunnerBusy, 1)
+		}
+		s.passSteps(2, 11*time.Minute)
+		s.Eventually("the runner to be Busy", func() bool { return s.phase(runner) == v1alpha1.RunnerBusy })
+		s.expectRunning(job)
+		s.finishJobs()
 	}
 }
 

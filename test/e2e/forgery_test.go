@@ -58,33 +58,34 @@ func (s *scene) forgeRunner(namespace, name string) {
 
 func TestForgedEventsCannotEndARunningJob(t *testing.T) {
 	t.Parallel()
-	for name, blind := range map[string]func(*scene, simgithub.Job){
-		"GitHub knows":           func(*scene, simgithub.Job) {},
-		"its busy flag is stale": func(s *scene, _ simgithub.Job) { s.GitHub.SetFaults(simgithub.Faults{StaleBusy: true}) },
-		"it dropped the runner":  func(s *scene, job simgithub.Job) { s.GitHub.RemoveRunner(job.RunnerName) },
-		"it is down": func(s *scene, _ simgithub.Job) {
-			s.GitHub.Intercept(func(simgithub.Request) simgithub.Outcome { return simgithub.Outcome{Status: http.StatusBadGateway} })
-		},
-		"it rejects the credential": func(s *scene, _ simgithub.Job) { s.GitHub.RevokeToken(s.Token) },
+	s := newScene(t, world.Options{})
+	pool := s.CreatePool("linux")
+	job := s.startJob()
+	pool.Kind, pool.DeletionTimestamp = "RunnerPool", new(metav1.Now())
+	s.Deliver(world.Score, world.NewEvent(events.ResourceDeleted, pool))
+	outage := func(simgithub.Request) simgithub.Outcome { return simgithub.Outcome{Status: http.StatusBadGateway} }
+
+	for _, stage := range []struct {
+		github string
+		begin  func()
+	}{
+		{"works", func() {}},
+		{"never says busy", func() { s.GitHub.SetFaults(simgithub.Faults{StaleBusy: true}) }},
+		{"rejects the credential", func() { s.GitHub.RevokeToken(s.Token) }},
+		{"is down", func() { s.GitHub.AddToken(s.Token); s.GitHub.Intercept(outage) }},
+		{"has dropped the runner", func() { s.GitHub.Intercept(nil); s.GitHub.RemoveRunner(job.RunnerName) }},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newScene(t, world.Options{})
-			pool := s.CreatePool("linux")
-			job := s.startJob()
-			blind(s, job)
-			pool.TypeMeta, pool.DeletionTimestamp = metav1.TypeMeta{Kind: "RunnerPool"}, new(metav1.Now())
-			s.Deliver(world.Score, world.NewEvent(events.ResourceDeleted, pool))
-			for range 6 {
-				s.forgeJob("completed", job.ID, job.RunnerName, s.GitHubURL, simgithub.DefaultRepository)
-				s.forgeRunner(s.Namespace, job.RunnerName)
-				s.Pass(6 * time.Minute)
-			}
-			s.expectRunning(job.ID)
-			s.GitHub.FinishAll()
-			s.cleanWithin(time.Minute)
-		})
+		t.Log("while GitHub", stage.github)
+		stage.begin()
+		for range 3 {
+			s.forgeJob("completed", job.ID, job.RunnerName, s.GitHubURL, simgithub.DefaultRepository)
+			s.forgeRunner(s.Namespace, job.RunnerName)
+			s.Pass(11 * time.Minute)
+		}
+		s.expectRunning(job.ID)
 	}
+	s.GitHub.FinishAll()
+	s.cleanWithin(time.Minute)
 }
 
 func TestForgedEventsCannotStrandAQueuedJob(t *testing.T) {

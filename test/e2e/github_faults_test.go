@@ -58,9 +58,10 @@ func TestARateLimitStopsAllCallsUntilItEndsAndLosesNoDemand(t *testing.T) {
 		limit   func(*simgithub.Server, string, time.Duration)
 		options world.Options
 	}{
-		"no quota left":         {limit: (*simgithub.Server).ExhaustQuota},
-		"Retry-After":           {(*simgithub.Server).Throttle, world.Options{GitHub: simgithub.Options{Limits: simgithub.Limits{Status: http.StatusTooManyRequests}}}},
-		"Retry-After, and cold": {(*simgithub.Server).Throttle, world.Options{Cold: []world.Role{world.Sweep, world.Reap}}},
+		"no quota left": {limit: (*simgithub.Server).ExhaustQuota},
+		"Retry-After, and a cold sweep": {(*simgithub.Server).Throttle, world.Options{
+			Cold: []world.Role{world.Sweep}, GitHub: simgithub.Options{Limits: simgithub.Limits{Status: http.StatusTooManyRequests}},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

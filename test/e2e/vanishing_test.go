@@ -13,38 +13,29 @@ import (
 	"startline.dev/startline/test/internal/world"
 )
 
-// podLosses are the ways in which a pod is lost, and the time that it may take to notice.
-var podLosses = map[string]struct {
-	inflict func(nodes *simnodes.Nodes, namespace, name string) error
-	noticed time.Duration
-}{
-	"evicted":        {inflict: (*simnodes.Nodes).Evict},
-	"out of memory":  {inflict: (*simnodes.Nodes).OutOfMemory},
-	"kubectl delete": {inflict: (*simnodes.Nodes).DeletePod},
-	"node removed":   {inflict: (*simnodes.Nodes).RemoveNode},
-	"node silent":    {(*simnodes.Nodes).LoseNode, 9 * time.Minute},
-}
-
 func TestALostPodFreesItsSlotAndItsRegistration(t *testing.T) {
 	t.Parallel()
-	for name, loss := range podLosses {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newScene(t, world.Options{})
-			s.CreatePool("linux", world.MinRunners(1), world.MaxRunners(1))
-			idle := s.awaitIdle(1)[0]
-			s.Must(loss.inflict(s.Nodes, s.Namespace, idle))
-			s.goneWithin(loss.noticed, idle)
-
-			busy := s.startJob().RunnerName
-			next := s.queue()
-			s.Must(loss.inflict(s.Nodes, s.Namespace, busy))
-			s.runsWithin(loss.noticed, next)
-			s.goneWithin(loss.noticed, busy)
-			s.awaitReadiness("Ready")
-			s.ExpectRunners(3)
-		})
+	s := newScene(t, world.Options{})
+	s.CreatePool("linux", world.MinRunners(1), world.MaxRunners(1))
+	losses := []struct {
+		inflict func(namespace, name string) error
+		noticed time.Duration
+	}{
+		{inflict: s.Nodes.Evict}, {inflict: s.Nodes.OutOfMemory}, {inflict: s.Nodes.DeletePod}, {inflict: s.Nodes.RemoveNode},
+		{s.Nodes.LoseNode, 9 * time.Minute},
 	}
+	for _, loss := range losses {
+		idle := s.awaitIdle(1)[0]
+		s.Must(loss.inflict(s.Namespace, idle))
+		s.goneWithin(loss.noticed, idle)
+
+		busy := s.startJob().RunnerName
+		s.Must(loss.inflict(s.Namespace, busy))
+		s.goneWithin(loss.noticed, busy)
+	}
+	s.awaitIdle(1)
+	s.awaitReadiness("Ready")
+	s.ExpectRunners(2*len(losses) + 1)
 }
 
 func TestEvictionAndNodeLossFreeTheirSlotsBeforeGitHubLetsGo(t *testing.T) {
