@@ -91,6 +91,16 @@ func (v *view) due(job *v1alpha1.WorkflowJob, registered map[string]bool) bool {
 	}
 }
 
+// endedUnrun tells whether a queued job has lately ended on none of our runners. It was probably
+// cancelled, but a forged event would look the same, and strand it.
+func (v *view) endedUnrun(job *v1alpha1.WorkflowJob) bool {
+	if job.Phase() != v1alpha1.JobDone || job.Status.QueuedAt == nil || !v.settled(job) || v.age(job) > longJob {
+		return false
+	}
+	runner := v.runners[job.Status.Runner]
+	return runner == nil || runner.Job != job.Name
+}
+
 // verdict is what to do about one job: retract its record, then emit the news. Either may be nil.
 type verdict struct {
 	name    string

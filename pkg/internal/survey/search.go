@@ -72,7 +72,7 @@ func (s *site) search(ctx context.Context) {
 	s.tour(ctx, c, seen)
 }
 
-// watchList has the suspects, the recent repositories and those of open records. One that the last sweep
+// watchList has the suspects, the recent repositories and those of open or doubtful records. One that the last sweep
 // saw comes last. In a large scope it waits for the next sweep, unless it was just pushed to or may be
 // free: a process that always starts cold would else have nothing left for the round.
 func (s *site) watchList(c catalog, suspects []suspect) []*visit {
@@ -89,6 +89,11 @@ func (s *site) watchList(c catalog, suspects []suspect) []*visit {
 	candidates := shuffled(c.recent)
 	for _, job := range shuffled(s.open) {
 		if s.serves(job.Spec.Repository) {
+			candidates = append(candidates, repository{Name: job.Spec.Repository})
+		}
+	}
+	for _, job := range s.Jobs {
+		if s.endedUnrun(job) && s.covers(job) && s.serves(job.Spec.Repository) {
 			candidates = append(candidates, repository{Name: job.Spec.Repository})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/github"
+	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -35,6 +36,18 @@ func TestALostJobIsFoundAndFollowedToItsEnd(t *testing.T) {
 	charged := f.github.charged
 	if idle := f.sweep(time.Minute); f.github.charged != charged || len(idle.News) > 0 || idle.Err != nil {
 		t.Errorf("an idle sweep cost %d calls, and found %+v", f.github.charged-charged, idle)
+	}
+}
+
+func TestAFalseEndIsUndoneInAQuietRepository(t *testing.T) {
+	f := newFixture(t, 2000)
+	const quiet = 1999
+	id := f.add(quiet, webhook.Queued)
+	f.hearQueued(quiet, id)
+	record.Advance(f.job(id), record.News{Phase: v1alpha1.JobDone}, f.clock.Now())
+	f.must(f.sweep(time.Minute).Err)
+	if phase := f.job(id).Phase(); phase != v1alpha1.JobQueued {
+		t.Errorf("the job is %s after a sweep, want Queued", phase)
 	}
 }
 
