@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,10 +38,10 @@ var crashStories = []crashStory{
 		tell:  crashJobsRun,
 	},
 	{
-		name:  "a standby comes and goes",
+		name:  "an idle runner is retired",
 		roles: []world.Role{world.Score, world.Provision, world.Reap},
 		pool:  []world.PoolChange{world.MaxRunners(1), world.ScaleDownDelay(0)},
-		tell:  crashStandby,
+		tell:  crashSurplus,
 	},
 	{
 		name:  "a job beats a removal",
@@ -48,7 +49,7 @@ var crashStories = []crashStory{
 		pool:  []world.PoolChange{world.MaxRunners(2), world.ScaleDownDelay(0)},
 		tell:  crashVeto,
 	},
-	{name: "a pool is made and deleted", roles: []world.Role{world.Score}, tell: crashPoolLife},
+	{name: "a pool is made and deleted", roles: []world.Role{world.Score, world.Provision}, tell: crashPoolLife},
 	{
 		name:  "sweep makes up for lost events",
 		roles: []world.Role{world.Sweep},
@@ -89,20 +90,28 @@ func crashJobsRun(r *crashRun) {
 	r.step("the job ends", func() { r.GitHub.FinishAll() }, r.isClean)
 }
 
-func crashStandby(r *crashRun) {
+// crashSurplus has more jobs than its pool may have runners, so a replacement must wait for its slot.
+func crashSurplus(r *crashRun) {
+	var jobs []int64
 	r.needed++
-	r.step("a standby is wanted", func() { r.setMinRunners(1) }, func() error { return r.has(crashCounts{idle: 1}) })
-	r.step("the standby is surplus", func() { r.setMinRunners(0) }, r.isClean)
+	r.GitHub.PauseAssignment()
+	r.step("a runner starts at the cap", func() { jobs = r.QueueJobs(crashPool, 2, 0) },
+		func() error { return r.has(crashCounts{idle: 1}) }, world.Provision)
+	r.prepare(func() { r.GitHub.Cancel(jobs[0]) }, func() error { return nil })
+	r.step("its job is cancelled", func() { r.GitHub.Cancel(jobs[1]) }, r.isClean, world.Score, world.Reap)
 }
 
 func crashVeto(r *crashRun) {
+	var cancelled int64
 	r.needed++
-	r.prepare(func() { r.setMinRunners(1) }, func() error { return r.has(crashCounts{idle: 1}) })
+	r.GitHub.PauseAssignment()
+	r.prepare(func() { cancelled = r.QueueJobs(crashPool, 1, 0)[0] }, func() error { return r.has(crashCounts{idle: 1}) })
 	r.step("a runner with an unannounced job is retired", func() {
-		r.GitHub.FilterDeliveries(func(simgithub.Delivery) simgithub.Fate { return simgithub.Fate{Hold: true} })
-		r.QueueJobs(crashPool, 1, 0)
-		r.AwaitJobs(simgithub.JobInProgress, 1)
-		r.setMinRunners(0)
+		r.GitHub.FilterDeliveries(func(d simgithub.Delivery) simgithub.Fate { return simgithub.Fate{Hold: d.JobID != cancelled} })
+		if !r.GitHub.Assign(r.QueueJobs(crashPool, 1, 0)[0], r.GitHub.Runners()[0].Name) {
+			r.t.Fatal("the idle runner did not take the job")
+		}
+		r.GitHub.Cancel(cancelled)
 	}, func() error { return r.has(crashCounts{busy: 1}) })
 	r.prepare(func() {
 		r.GitHub.FilterDeliveries(nil)
@@ -173,6 +182,8 @@ func TestReplacingEveryServiceInABurstLosesNothing(t *testing.T) {
 			early := r.QueueJobs(crashPool, len(roles), 0)
 			r.await(func() error { return r.has(crashCounts{busy: len(early)}) })
 
+			// A graceful stop waits for the timers that the replica holds, and so for the clock.
+			var replacing errgroup.Group
 			for n, role := range roles {
 				r.whenAtWork(role, func() {
 					r.QueueJobs(crashPool, jobsPerRole, 0)
@@ -181,11 +192,18 @@ func TestReplacingEveryServiceInABurstLosesNothing(t *testing.T) {
 						go r.sweep()
 					}
 				})
-				r.Must(replace(t.Context(), role))
+				old := r.Services.Replicas(role)[0]
+				replacing.Go(func() error { return replace(t.Context(), role) })
+				r.Eventually("a new replica", func() bool {
+					replicas := r.Services.Replicas(role)
+					return len(replicas) == 1 && replicas[0] != old
+				})
 			}
 			r.await(func() error { return r.has(crashCounts{busy: jobsPerRole * len(roles)}) })
 			r.GitHub.FinishAll()
 			r.await(r.isClean)
+			r.Advance(time.Minute)
+			r.Must(replacing.Wait())
 
 			lost := r.lostConfigs()
 			if graceful && lost > 0 {

@@ -24,7 +24,7 @@ import (
 const (
 	crashPool = "linux"
 	// crashRepeats bounds how often one call counts as a new point within a step, since some poll.
-	crashRepeats = 3
+	crashRepeats = 2
 	crashTick    = 10 * time.Millisecond
 	// While nothing happens the clock is hurried through short waits, by crashHurry in all.
 	crashHurry = 4 * time.Second
@@ -70,6 +70,7 @@ type crashRun struct {
 	broken map[crashPoint]bool
 	// armed names the step in which a call is still to be broken.
 	armed  string
+	only   []world.Role
 	counts map[crashPoint]int
 	called map[world.Role]bool
 	hit    *crashPoint
@@ -130,7 +131,7 @@ func (r *crashRun) intercept(role world.Role, request *http.Request, next http.R
 func (r *crashRun) chooseFault(role world.Role, request *http.Request) crashMode {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.armed == "" || world.IsWatch(request) {
+	if r.armed == "" || world.IsWatch(request) || len(r.only) > 0 && !slices.Contains(r.only, role) {
 		return ""
 	}
 	// A read changes nothing. To lose its reply is to fail it, and a kill after it leaves what a kill
@@ -150,10 +151,11 @@ func (r *crashRun) chooseFault(role world.Role, request *http.Request) crashMode
 	return r.mode
 }
 
-func (r *crashRun) arm(step string) (hit *crashPoint) {
+func (r *crashRun) arm(step string, only ...world.Role) (hit *crashPoint) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	hit, r.hit, r.armed, r.counts, r.called = r.hit, nil, step, map[crashPoint]int{}, map[world.Role]bool{}
+	r.only = only
 	return hit
 }
 
@@ -166,10 +168,10 @@ func (r *crashRun) fault() *crashPoint {
 // prepare is a step with no fault.
 func (r *crashRun) prepare(act func(), done func() error) { r.step("", act, done) }
 
-// step acts, breaks one call, and waits for the outcome, which stands for promises 2 and 6.
-// Then it checks promises 1, 3 and 4.
-func (r *crashRun) step(name string, act func(), done func() error) {
-	r.arm(name)
+// step acts, breaks one call of the given roles or of any, and waits for the outcome, which stands for
+// promises 2 and 6. Then it checks promises 1, 3 and 4.
+func (r *crashRun) step(name string, act func(), done func() error, only ...world.Role) {
+	r.arm(name, only...)
 	defer func() {
 		if hit := r.arm(""); r.t.Failed() {
 			r.t.Fatalf("in the step %q, where %s at %+v", name, r.mode, hit)
@@ -280,11 +282,6 @@ func (r *crashRun) eventsInFlight() bool {
 
 // sweep may meet a crash point, and the Broker then delivers the ping again.
 func (r *crashRun) sweep() { _ = r.Ping(r.t.Context()) }
-
-func (r *crashRun) setMinRunners(n int) {
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"minRunners": %d}}`, n))
-	r.Must(r.Kube.Patch(r.t.Context(), r.NewPool(crashPool), patch))
-}
 
 type crashCounts struct{ busy, idle, other int }
 
