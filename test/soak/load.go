@@ -36,9 +36,9 @@ type pool struct {
 
 // A pool's jobs keep 18 runners busy for each tenth, so every pool meets its cap and the last is often at it.
 var pools = []pool{
-	{"linux", "acme", 90, 4},
+	{"linux", "acme", 70, 3},
 	{"arm", "acme", 70, 3},
-	{"build", "globex", 50, 2},
+	{"build", "globex", 70, 3},
 	{"gpu", "globex", 20, 1},
 }
 
@@ -103,7 +103,7 @@ func (r *run) queue(ctx context.Context, bursts []burst, afterEach func(queued i
 		if !simclock.Wait(ctx, r.Clock, b.after) {
 			return ctx.Err()
 		}
-		if err := r.await(ctx, "queued jobs to start", func() bool { return r.CountJobs(simgithub.JobQueued) < maxQueued }); err != nil {
+		if err := r.await(ctx, "queued jobs to start", func() bool { return !r.pace.behind() && r.CountJobs(simgithub.JobQueued) < maxQueued }); err != nil {
 			return err
 		}
 		for _, job := range b.jobs {

@@ -10,8 +10,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"strconv"
 	"syscall"
 )
+
+const gcPercent = 300
 
 func main() {
 	options := options{out: os.Stdout}
@@ -19,6 +23,9 @@ func main() {
 	flag.IntVar(&options.jobs, "jobs", 10_000, "number of jobs")
 	flag.StringVar(&options.logs, "logs", "", "a directory to copy the services' logs to")
 	flag.Parse()
+	// CPU limits the run, so this process, etcd and the API server collect garbage less often.
+	debug.SetGCPercent(gcPercent)
+	_ = os.Setenv("GOGC", strconv.Itoa(gcPercent)) // The name is valid.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := soak(ctx, options)
 	stop()

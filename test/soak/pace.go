@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/cloudevents/sdk-go/v2/types"
 	"k8s.io/utils/clock"
 
 	"startline.dev/startline/test/internal/simclock"
@@ -18,6 +22,9 @@ const (
 	// While everything waits for the clock it skips ahead, by steps that double.
 	firstSkip = 250 * time.Millisecond
 	lastSkip  = 4 * time.Second
+
+	// While a job's event has been under way for longer than maxLag, no time is added and no job arrives.
+	maxLag = 10 * time.Second
 
 	sweepPeriod = time.Minute
 )
@@ -40,7 +47,8 @@ func (p *pace) run(ctx context.Context) {
 		}
 		answered := p.probe(ctx)
 		switch after, calling := p.Activity(); {
-		case !answered:
+		case !answered || p.behind():
+			skip = firstSkip
 		case calling || after != before:
 			p.Clock.Advance((topSpeed - 1) * tick)
 			skip = firstSkip
@@ -57,12 +65,31 @@ func (p *pace) run(ctx context.Context) {
 	}
 }
 
+// behind tells whether the machine cannot keep up with the clock.
+func (p *pace) behind() bool {
+	return slices.ContainsFunc(p.Broker.InFlight(), func(e *event.Event) bool {
+		return isAboutJob(e) && p.Clock.Since(arrival(e)) > maxLag
+	})
+}
+
+func isAboutJob(e *event.Event) bool { return strings.HasPrefix(e.Type(), "com.github.workflow_job.") }
+
+func arrival(e *event.Event) time.Time {
+	at, _ := types.ToTime(e.Extensions()["knativearrivaltime"]) // The Broker sets it on every event.
+	return at
+}
+
 func (p *pace) probe(ctx context.Context) bool {
 	return !p.faults.apiServerDown.Load() && p.ControlPlane.Client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(ctx).Error() == nil
 }
 
 // leap passes a long time at once, and sweeps. It is for an install that has no jobs and no runners.
 func (p *pace) leap(ctx context.Context, d time.Duration) error {
+	for slices.ContainsFunc(p.Broker.InFlight(), isAboutJob) || p.GitHub.PendingDeliveries() > 0 {
+		if !simclock.Wait(ctx, clock.RealClock{}, tick) {
+			return ctx.Err()
+		}
+	}
 	p.Clock.Advance(d)
 	_ = p.Ping(ctx) // The caller leaps again until the sweeps have had their effect.
 	return ctx.Err()

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	cetypes "github.com/cloudevents/sdk-go/v2/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -63,9 +62,8 @@ func (r *run) measure(ctx context.Context) (err error) {
 
 func jobEventLags(deliveries []simbroker.Delivery) (lags []time.Duration) {
 	for _, d := range deliveries {
-		arrived, err := cetypes.ToTime(d.Event.Extensions()["knativearrivaltime"])
-		if err == nil && d.Succeeded() && d.Service == string(world.Score) && strings.HasPrefix(d.Event.Type(), "com.github.") {
-			lags = append(lags, d.At.Sub(arrived))
+		if isAboutJob(d.Event) && d.Succeeded() && d.Service == string(world.Score) {
+			lags = append(lags, d.At.Sub(arrival(d.Event)))
 		}
 	}
 	slices.Sort(lags)

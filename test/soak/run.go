@@ -32,6 +32,8 @@ const (
 	patience = time.Hour
 	// pruneStep passes the ten minutes after which a pool's floor may move again.
 	pruneStep = 11 * time.Minute
+	// maxLeaps allows for thousands of records, which take several sweeps to delete.
+	maxLeaps = 30
 )
 
 var (
@@ -138,17 +140,17 @@ func (r *run) work(ctx context.Context) error {
 
 // shift runs some bursts to their end, and waits for every pool to be empty.
 func (r *run) shift(ctx context.Context, bursts []burst) error {
-	if err := r.keepStandbys(ctx, true); err != nil {
-		return err
-	}
-	if err := r.arrive(ctx, bursts); err != nil {
-		return err
+	// The standby is given up while jobs still come, since one that is left over would count as extra.
+	for n, part := range [][]burst{bursts[:len(bursts)/2], bursts[len(bursts)/2:]} {
+		if err := r.keepStandby(ctx, n == 0); err != nil {
+			return err
+		}
+		if err := r.arrive(ctx, part); err != nil {
+			return err
+		}
 	}
 	r.result.pruned = r.pruned(ctx)
 	if err := r.await(ctx, "the last jobs to end", func() bool { return len(r.Monitor.Unfinished()) == 0 }); err != nil {
-		return err
-	}
-	if err := r.keepStandbys(ctx, false); err != nil {
 		return err
 	}
 	return r.await(ctx, "the pools to empty", func() bool {
@@ -159,7 +161,7 @@ func (r *run) shift(ctx context.Context, bursts []burst) error {
 
 // rest leaps from one sweep to the next that can prune.
 func (r *run) rest(ctx context.Context, done func() bool) error {
-	for range 2 * patience / pruneStep {
+	for range maxLeaps {
 		if done() {
 			return nil
 		}
@@ -202,8 +204,8 @@ func (r *run) createPools(ctx context.Context) error {
 
 func (r *run) namespaceOf(pool int) string { return r.RunnerNamespaces[pool%len(r.RunnerNamespaces)] }
 
-// keepStandbys switches the first pool's idle runner on or off.
-func (r *run) keepStandbys(ctx context.Context, keep bool) error {
+// keepStandby switches the first pool's idle runner on or off.
+func (r *run) keepStandby(ctx context.Context, keep bool) error {
 	patch := `{"spec": {"minRunners": 0}}`
 	if keep {
 		patch = `{"spec": {"minRunners": 1}}`
