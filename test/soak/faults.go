@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -57,9 +59,14 @@ func (f *faults) chance() float64 {
 	return f.random.Float64()
 }
 
-// webhookFate depends only on the seed, the job and the action. Half of the losses leave no failed delivery.
+// luckOf depends only on the seed and its arguments, so that a seed always loses the same news of the same jobs.
+func (f *faults) luckOf(carrier, job, action string) *rand.Rand {
+	return rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Appendln(nil, f.seed, carrier, job, action))))
+}
+
+// webhookFate leaves no failed delivery for half of the losses.
 func (f *faults) webhookFate(d simgithub.Delivery) simgithub.Fate {
-	random := rand.New(rand.NewPCG(f.seed, uint64(d.JobID)<<8+uint64(len(d.Action))))
+	random := f.luckOf("webhook", f.GitHub.Job(d.JobID).Name, d.Action)
 	switch x := random.Float64(); {
 	case x < lostShare:
 		f.lostWebhooks.Add(1)
@@ -70,8 +77,20 @@ func (f *faults) webhookFate(d simgithub.Delivery) simgithub.Fate {
 	return simgithub.Fate{Delay: time.Duration(random.Int64N(int64(webhookDelay)))}
 }
 
-func (f *faults) losesEvent(*event.Event) bool {
-	lost := f.chance() < lostShare
+// losesEvent leaves what sweep sends to chance, or the same news would be lost every time.
+func (f *faults) losesEvent(e *event.Event) bool {
+	var payload struct {
+		Action string
+		Job    struct{ Name string } `json:"workflow_job"`
+	}
+	if isAboutJob(e) && e.Extensions()["startlinerecovered"] == nil && e.DataAs(&payload) == nil {
+		return f.loses(f.luckOf("event", payload.Job.Name, payload.Action).Float64())
+	}
+	return f.loses(f.chance())
+}
+
+func (f *faults) loses(chance float64) bool {
+	lost := chance < lostShare
 	if lost {
 		f.lostEvents.Add(1)
 	}

@@ -67,7 +67,7 @@ func planBursts(seed uint64, jobs int) (bursts []burst) {
 		for range size {
 			b.jobs = append(b.jobs, simgithub.JobSpec{
 				Repository: repository, Labels: []string{"self-hosted", p.name}, Run: fmt.Sprint("run-", len(bursts)),
-				Duration: shortestJob + time.Duration(random.Int64N(int64(longestJob-shortestJob))),
+				Name: fmt.Sprint("job-", jobs-len(b.jobs)), Duration: shortestJob + time.Duration(random.Int64N(int64(longestJob-shortestJob))),
 			})
 		}
 		bursts, jobs = append(bursts, b), jobs-size

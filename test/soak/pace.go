@@ -17,7 +17,7 @@ import (
 
 const (
 	// topSpeed is how many times faster than real time the clock runs while there is work.
-	topSpeed = 6
+	topSpeed = 12
 	tick     = 20 * time.Millisecond
 	// While everything waits for the clock it skips ahead, by steps that double.
 	firstSkip = 250 * time.Millisecond
@@ -58,7 +58,7 @@ func (p *pace) run(ctx context.Context) {
 		}
 		if now := p.Clock.Now(); now.After(nextSweep) {
 			nextSweep = now.Add(sweepPeriod)
-			if !p.faults.losesEvent(nil) {
+			if !p.faults.loses(p.faults.chance()) {
 				pings.Go(func() { _ = p.Ping(ctx) }) // The Broker retries a failed tick.
 			}
 		}
