@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/test/internal/simbroker"
@@ -59,6 +61,9 @@ func TestABurstGetsItsPodsAtOnceAndRegistersAsTheBudgetReturns(t *testing.T) {
 	awaitBacklog(w, budget, burst-budget)
 	late := w.QueueJobs("small", 1, 0)[0]
 	awaitBacklog(w, budget, burst+1-budget)
+	w.Eventually("every pod to have a node", func() bool {
+		return !slices.ContainsFunc(w.Pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
+	})
 
 	w.Advance(time.Minute)
 	awaitBacklog(w, 2*budget, burst+1-2*budget)

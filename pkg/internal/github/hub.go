@@ -74,6 +74,17 @@ func (h *Hub) Budget(ctx context.Context, target Target) error {
 	})
 }
 
+// Spare is how many registrations the target's credentials could begin now, counted up to limit.
+func (h *Hub) Spare(ctx context.Context, target Target, limit int) int {
+	spare := 0
+	for _, credential := range target.Credentials {
+		if s, err := h.Open(ctx, target, credential); err == nil && s.barred(ctx, registering) == nil {
+			spare += min(s.account.paces[registering].spare(s.now()), limit)
+		}
+	}
+	return min(spare, limit)
+}
+
 // Open binds one of the target's credentials to its scope. It does not call GitHub.
 func (h *Hub) Open(ctx context.Context, target Target, credential string) (*Session, error) {
 	where, err := scope.Parse(target.URL)

@@ -1,6 +1,7 @@
 package github
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -46,6 +47,19 @@ func (p *pace) next(now time.Time) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.opening(now)
+}
+
+// spare is how many calls would be allowed now.
+func (p *pace) spare(now time.Time) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.configured <= 0:
+		return math.MaxInt
+	case !p.opening(now).IsZero():
+		return 0
+	}
+	return p.allowed(now) - len(p.replies) - p.inFlight
 }
 
 // take is next, and starts a call if it is allowed. finish must follow.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -66,7 +67,7 @@ func (p *Provisioner) serveBacklog(ctx context.Context, credential string) error
 	if err != nil {
 		return err
 	}
-	next, err := p.registerAll(ctx, takeTurns(backlog))
+	next, err := p.registerAll(ctx, takeTurns(backlog, rand.Int))
 	if !next.IsZero() {
 		earliest := p.Clock.Now().Add(passGap + time.Duration(len(backlog))*passGapPerRunner)
 		err = errors.Join(err, p.comeBack(ctx, credential, slices.MaxFunc([]time.Time{next, earliest}, time.Time.Compare)))
@@ -110,8 +111,9 @@ func (p *Provisioner) readBacklog(ctx context.Context, pools []*v1alpha1.RunnerP
 }
 
 // takeTurns orders a backlog: pods that have a node first, and among those the pools take turns,
-// so that a large one cannot starve another on the same credential.
-func takeTurns(backlog []*work) []*work {
+// so that a large one cannot starve another on the same credential. The pools draw lots for their
+// order, because a pass may have budget for fewer runners than there are pools.
+func takeTurns(backlog []*work, draw func() int) []*work {
 	byAge := func(a, b *work) int { return a.runner.RequestedAt.Compare(b.runner.RequestedAt) }
 	unscheduled := func(w *work) int {
 		if w.pod.scheduled {
@@ -120,13 +122,32 @@ func takeTurns(backlog []*work) []*work {
 		return 1
 	}
 	slices.SortFunc(backlog, func(a, b *work) int { return cmp.Or(unscheduled(a)-unscheduled(b), byAge(a, b)) })
-	turn, taken := map[*work]int{}, map[*v1alpha1.RunnerPool]int{}
+	turn, taken, lot := map[*work]int{}, map[*v1alpha1.RunnerPool]int{}, map[*v1alpha1.RunnerPool]int{}
 	for _, w := range backlog {
+		if taken[w.pool] == 0 {
+			lot[w.pool] = draw()
+		}
 		turn[w] = taken[w.pool]
 		taken[w.pool]++
 	}
-	slices.SortStableFunc(backlog, func(a, b *work) int { return cmp.Or(unscheduled(a)-unscheduled(b), turn[a]-turn[b]) })
+	slices.SortStableFunc(backlog, func(a, b *work) int {
+		return cmp.Or(unscheduled(a)-unscheduled(b), turn[a]-turn[b], cmp.Compare(lot[a.pool], lot[b.pool]))
+	})
 	return backlog
+}
+
+// inWaves keeps a backlog's order: it starts no more runners at once than there is budget for, so
+// that none races an earlier one for the last of it.
+func (p *Provisioner) inWaves(ctx context.Context, backlog []*work, serve func(*work) error) (err error) {
+	for len(backlog) > 0 {
+		n := 1
+		for n < len(backlog) && n < p.hub.Spare(ctx, github.TargetOf(backlog[n].pool), parallelBacklog) {
+			n++
+		}
+		err = cmp.Or(err, batch.Each(ctx, n, backlog[:n], serve))
+		backlog = backlog[n:]
+	}
+	return err
 }
 
 // registerAll spends the budget that there is, and gives when to go on with the rest, or zero if none is left.
@@ -140,7 +161,7 @@ func (p *Provisioner) registerAll(ctx context.Context, backlog []*work) (next ti
 		}
 	}
 	deadline, _ := ctx.Deadline()
-	err = batch.Each(ctx, parallelBacklog, backlog, func(w *work) error {
+	err = p.inWaves(ctx, backlog, func(w *work) error {
 		if time.Until(deadline) < registrationTime+time.Second {
 			later(p.Clock.Now())
 			return nil
