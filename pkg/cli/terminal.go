@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -56,7 +55,9 @@ func (p *page) paint(s style, words string) string {
 	return "\x1b[" + string(s) + "m" + words + "\x1b[0m"
 }
 
-func (p *page) blank() { p.WriteByte('\n') }
+func (p *page) line(painted string) { p.WriteString(painted + "\n") }
+
+func (p *page) blank() { p.line("") }
 
 // paragraph wraps words beside a label, and prints nothing if there are none. A word that is too long,
 // such as a URL, stays whole.
@@ -66,34 +67,34 @@ func (p *page) paragraph(labelStyle style, label string, wordStyle style, words 
 	line := ""
 	for word := range strings.FieldsSeq(text.Line(words)) {
 		if line != "" && margin+width(line)+1+width(word) > columns {
-			fmt.Fprintln(p, lead+p.paint(wordStyle, line))
+			p.line(lead+p.paint(wordStyle, line))
 			lead, line = strings.Repeat(" ", margin), ""
 		}
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
 	if line != "" {
-		fmt.Fprintln(p, lead+p.paint(wordStyle, line))
+		p.line(lead+p.paint(wordStyle, line))
 	}
 }
 
 // command prints a command on one line, so that it can be copied.
 func (p *page) command(margin int, command string) {
 	if command != "" {
-		fmt.Fprintln(p, strings.Repeat(" ", max(min(margin, columns-width(command)), 0))+p.paint(bold, text.Line(command)))
+		p.line(strings.Repeat(" ", max(min(margin, columns-width(command)), 0))+p.paint(bold, text.Line(command)))
 	}
 }
 
 // row starts a line with a name in a column of its own. A name that is too long gets a line to itself.
 func (p *page) row(s style, name string, nameWidth int, rest string) {
 	if name = text.Line(name); width(name) > nameWidth {
-		fmt.Fprintln(p, p.paint(s, name))
+		p.line(p.paint(s, name))
 		name = ""
 	}
 	room := columns - nameWidth
 	if rest = strings.TrimRight(text.Line(rest), " "); width(rest) > room {
 		rest = string([]rune(rest)[:room-1]) + "…"
 	}
-	fmt.Fprintln(p, p.paint(s, name)+strings.Repeat(" ", nameWidth-width(name))+rest)
+	p.line(p.paint(s, name)+strings.Repeat(" ", nameWidth-width(name))+rest)
 }
 
 func width(s string) int { return utf8.RuneCountInString(s) }

@@ -164,11 +164,6 @@ func (s *scene) noted(runner, key string) string {
 	return record.Annotations["startline.dev/"+key]
 }
 
-func (s *scene) liveRunners() int {
-	s.t.Helper()
-	return len(slices.DeleteFunc(s.Runners(), func(r v1alpha1.EphemeralRunner) bool { return r.Phase() == v1alpha1.RunnerFinished }))
-}
-
 // ticket names the runner of pool linux with a number.
 func (s *scene) ticket(number int) string {
 	s.t.Helper()

@@ -24,7 +24,8 @@ func (c *conversion) convertLegacy(kind string, root, autoscaler *fields) {
 	template := spec.object("template")
 	c.readPodMetadata(template.object("metadata"))
 
-	settings, pod := spec, legacyPod{}
+	settings := spec
+	var pod legacyPod
 	if kind == kindDeployment {
 		settings = template.object("spec")
 		pod = c.readDeploymentPod(settings)
