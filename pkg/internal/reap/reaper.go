@@ -117,6 +117,11 @@ func (r *Reaper) removeOrphan(ctx context.Context, ref events.Ref) error {
 	var target *github.Target
 	if i := slices.IndexFunc(pools, func(pool *v1alpha1.RunnerPool) bool { return record.Prefix(pool) == prefix }); i >= 0 {
 		target = new(github.TargetOf(pools[i]))
+		if pools[i].Spec.ContainerMode == v1alpha1.ContainerModeKubernetes {
+			if err := r.deleteWhatHooksMade(ctx, ref, true); err != nil && !apierrors.IsForbidden(err) {
+				return err
+			}
+		}
 	} else if target, err = r.hub.Remembered(ctx, prefix); target == nil {
 		return err
 	}
