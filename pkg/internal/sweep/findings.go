@@ -48,7 +48,24 @@ func (s *Sweeper) apply(ctx context.Context, records survey.Snapshot, findings s
 	orphans := batch.Each(ctx, parallel, findings.Orphans, func(ref events.Ref) error { return s.reapOrphan(ctx, ref) })
 	var sighted error
 	records.Runners, sighted = s.noteSightings(ctx, records.Runners, findings)
-	return records, errors.Join(retracted, told, checked, orphans, sighted)
+	return records, errors.Join(retracted, told, checked, orphans, sighted, s.remindOfSilent(ctx, records.Runners, findings.News))
+}
+
+func awaitsExit(runner *record.Runner) bool {
+	return runner.Phase == v1alpha1.RunnerRetiring && !runner.RemovalAt.IsZero()
+}
+
+// remindOfSilent waits for GitHub's news, unlike other reminders: reap may now delete a running
+// container, and must not get there before the news of its job.
+func (s *Sweeper) remindOfSilent(ctx context.Context, runners []*record.Runner, news []webhook.Payload) error {
+	working := map[string]bool{}
+	for _, payload := range news {
+		if payload.Action == webhook.InProgress {
+			working[payload.Job.RunnerName] = true
+		}
+	}
+	silent := slices.DeleteFunc(slices.Clone(runners), func(r *record.Runner) bool { return !awaitsExit(r) || working[r.Name] })
+	return batch.Each(ctx, parallel, silent, func(r *record.Runner) error { return s.Emit(ctx, events.RunnerRetired, r.Ref()) })
 }
 
 // deleteJob leaves a record alone that has changed since it was judged.

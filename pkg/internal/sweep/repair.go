@@ -114,6 +114,8 @@ func slow(since, now time.Time) bool { return now.Sub(since) > podstate.Slow }
 func remindersOf(runner *record.Runner, pod *corev1.Pod, hasSecret bool, now time.Time) []reminder {
 	var due []reminder
 	switch {
+	case awaitsExit(runner):
+		return nil
 	case runner.Phase == v1alpha1.RunnerRetiring && slow(runner.RetiredAt, now),
 		runner.Leftover && now.Sub(runner.FinishedAt) < leftoverRetry:
 		return []reminder{{events.RunnerRetired, runner.Ref()}}
