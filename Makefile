@@ -13,8 +13,10 @@ help: ## List the targets
 build: ## Build bin/startline
 	go build -o bin/startline ./cmd/startline
 
+# The end-to-end tests fill two cores by themselves, so they run apart.
 test: kube-assets ## Run every test, with the race detector
-	go test -race -timeout 20m ./...
+	go test -race -timeout 30m $$(go list ./... | grep -v /test/e2e)
+	go test -race -timeout 45m ./test/e2e
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...

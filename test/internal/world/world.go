@@ -43,7 +43,7 @@ import (
 
 // Timeout bounds every wait. It is generous, because the race detector on a busy machine is slow.
 // The flag -world.timeout makes a failing test end sooner.
-var Timeout = 90 * time.Second
+var Timeout = 4 * time.Minute
 
 var shared struct {
 	sync.Mutex
