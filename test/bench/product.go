@@ -36,6 +36,8 @@ func (b *bench) withProduct(ctx context.Context, options world.Options, pools in
 		return err
 	}
 	defer p.Stop()
+	// The world's ingress would spend the shared CPUs on what is no part of the product.
+	p.GitHub.SetWebhook(simgithub.Hook{URL: p.Services.Replicas(world.Source)[0].URL, Secret: p.WebhookSecret})
 	if p.observer, err = observe(ctx, b.cluster, p.Namespace); err != nil {
 		return err
 	}
