@@ -47,7 +47,7 @@ func (b *bench) burst(ctx context.Context) error {
 	if err := b.warmUp(ctx); err != nil {
 		return err
 	}
-	var floor, last, writes sample
+	var floor, five, last, writes sample
 	thirtieth, statusWrites := map[int]sample{}, map[int]sample{}
 	cpu, floorCPU := byProcess{}, byProcess{}
 	for range b.rounds {
@@ -56,6 +56,10 @@ func (b *bench) burst(ctx context.Context) error {
 			return err
 		}
 		floor.addTime(bare.last)
+		if bare, err = b.fiveWrites(ctx, 400); err != nil {
+			return err
+		}
+		five.addTime(bare.last)
 		for _, n := range []int{400, 30} {
 			err := b.withProduct(ctx, unpaced, 1, func(p *product) error {
 				var t timing
@@ -88,6 +92,7 @@ func (b *bench) burst(ctx context.Context) error {
 	show("400 runners, the floor", floor, "s")
 	show("400 jobs", last, "s")
 	b.judge("400 jobs against the floor", last.over(floor), "x", 1.8)
+	show("five bare writes against the floor", five.over(floor), "x")
 	b.compareThirtieth(thirtieth)
 	b.judge("API writes a runner", writes, "", 5)
 	show("status and Event writes, 30 jobs", statusWrites[30], "")

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// Pods are made in order of arrival, few at a time, so that a burst's first ones are not slowed by its last.
-	parallelPods = 16
+	// Pods are made in order of arrival, a few dozen at a time, so that a burst's first ones are not slowed by its last.
+	parallelPods = 32
 	// parallelRegistrations is enough for two credentials; the hub holds each to GitHub's limit.
 	parallelRegistrations = 128
 )

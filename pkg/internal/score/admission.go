@@ -10,7 +10,7 @@ import (
 const (
 	// admitted job events are handled at a time, each until its pool has been counted. With more,
 	// a burst's first runners would wait behind all its job records.
-	admitted = 16
+	admitted = 8
 	// Every waiting event is an open connection, which takes ten times the memory of its record.
 	// Past maxWaiting, events are only recorded, many at a time, and so are soon answered.
 	maxWaiting    = 512
