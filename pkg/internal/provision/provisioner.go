@@ -27,6 +27,7 @@ const (
 	parallelPods = 32
 	// parallelRegistrations is enough for two credentials; the hub holds each to GitHub's limit.
 	parallelRegistrations = 128
+	podTime               = 3 * time.Second
 )
 
 // Provisioner handles provision's events. Any number may run at once, but each paces itself alone.
@@ -88,6 +89,14 @@ func (p *Provisioner) provision(ctx context.Context, ref events.Ref, known *pod)
 	return err
 }
 
+// acquireLeaving waits for a slot only as long as leaves some time before the deadline.
+func acquireLeaving(ctx context.Context, slots *semaphore.Weighted, left time.Duration) error {
+	deadline, _ := ctx.Deadline()
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-left))
+	defer cancel()
+	return slots.Acquire(ctx, 1)
+}
+
 // work is a Requested runner that has its pod.
 type work struct {
 	runner *record.Runner
@@ -98,7 +107,8 @@ type work struct {
 // prepare gives nil if there is nothing to register.
 func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (*work, error) {
 	if known == nil {
-		if err := p.podSlots.Acquire(ctx, 1); err != nil {
+		// A pod that is made too late to register would have its retry do all this again.
+		if err := acquireLeaving(ctx, p.podSlots, registrationTime+podTime); err != nil {
 			return nil, fmt.Errorf("waiting behind other runners: %w", err)
 		}
 		defer p.podSlots.Release(1)

@@ -25,7 +25,7 @@ const (
 	// twinGrace is how long another delivery may take from GitHub's reply to the Secret.
 	twinGrace = 30 * time.Second
 	// registrationTime is set aside for a registration before it begins, because one that is cut short costs a runner.
-	registrationTime = 12 * time.Second
+	registrationTime = 8 * time.Second
 )
 
 // persist retries the writes that follow GitHub's reply: the config exists nowhere but here.
@@ -34,14 +34,12 @@ var persist = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 3, Jitter: 
 var errTwin = errors.New("another delivery is registering this runner, or GitHub's reply was lost")
 
 func (p *Provisioner) register(ctx context.Context, w *work) error {
-	deadline, _ := ctx.Deadline()
-	queueing, stop := context.WithDeadline(ctx, deadline.Add(-registrationTime))
-	defer stop()
-	if err := p.registrationSlots.Acquire(queueing, 1); err != nil {
+	if err := acquireLeaving(ctx, p.registrationSlots, registrationTime); err != nil {
 		return fmt.Errorf("waiting behind other registrations: %w", err)
 	}
 	defer p.registrationSlots.Release(1)
 	// From here on a sender that hangs up changes nothing.
+	deadline, _ := ctx.Deadline()
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 

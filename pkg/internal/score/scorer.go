@@ -14,8 +14,9 @@ import (
 	"startline.dev/startline/pkg/internal/logs"
 )
 
-// parallelWrites bounds the writes of one count.
-const parallelWrites = 16
+// parallelWrites bounds the writes of one count. It keeps score from outrunning provision, where a
+// backlog is open connections that time out, and not just records.
+const parallelWrites = 8
 
 // Scorer handles score's events. Any number may run at once.
 type Scorer struct {
