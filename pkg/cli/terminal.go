@@ -67,20 +67,20 @@ func (p *page) paragraph(labelStyle style, label string, wordStyle style, words 
 	line := ""
 	for word := range strings.FieldsSeq(text.Line(words)) {
 		if line != "" && margin+width(line)+1+width(word) > columns {
-			p.line(lead+p.paint(wordStyle, line))
+			p.line(lead + p.paint(wordStyle, line))
 			lead, line = strings.Repeat(" ", margin), ""
 		}
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
 	if line != "" {
-		p.line(lead+p.paint(wordStyle, line))
+		p.line(lead + p.paint(wordStyle, line))
 	}
 }
 
 // command prints a command on one line, so that it can be copied.
 func (p *page) command(margin int, command string) {
 	if command != "" {
-		p.line(strings.Repeat(" ", max(min(margin, columns-width(command)), 0))+p.paint(bold, text.Line(command)))
+		p.line(strings.Repeat(" ", max(min(margin, columns-width(command)), 0)) + p.paint(bold, text.Line(command)))
 	}
 }
 
@@ -94,7 +94,7 @@ func (p *page) row(s style, name string, nameWidth int, rest string) {
 	if rest = strings.TrimRight(text.Line(rest), " "); width(rest) > room {
 		rest = string([]rune(rest)[:room-1]) + "…"
 	}
-	p.line(p.paint(s, name)+strings.Repeat(" ", nameWidth-width(name))+rest)
+	p.line(p.paint(s, name) + strings.Repeat(" ", nameWidth-width(name)) + rest)
 }
 
 func width(s string) int { return utf8.RuneCountInString(s) }

@@ -12,13 +12,11 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/batch"
-	"startline.dev/startline/pkg/internal/kube"
 	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/plan"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/runnerpod"
-	"startline.dev/startline/pkg/internal/scaling"
 )
 
 // maxWritesPerPass keeps a pass short, so that a large change of target still heeds newer facts.
@@ -147,55 +145,6 @@ func (s *Scorer) rereadRunner(ctx context.Context, ref events.Ref) error {
 		s.view.runners[ref.Namespace].expect(runner.ResourceVersion)
 	}
 	return errLookAgain
-}
-
-// retire decides again on what the API server has, runners first: jobs and runners come on separate
-// watches, so a surplus may be an illusion.
-func (s *Scorer) retire(ctx context.Context, ref events.Ref, p *plan.Plan) error {
-	if len(p.Retire) == 0 {
-		return nil
-	}
-	pool, err := kube.Find(ctx, s.Kube.Pools(ref.Namespace), ref.Name)
-	if err != nil {
-		return err
-	}
-	runners, err := s.Kube.ListRunners(ctx, ref.Namespace, v1alpha1.LabelPool+"="+ref.Name)
-	if err != nil {
-		return err
-	}
-	jobs, err := s.Kube.ListJobs(ctx, s.SystemNamespace, "")
-	if err != nil {
-		return err
-	}
-	var pools []*v1alpha1.RunnerPool
-	if pool != nil {
-		pools = append(pools, pool)
-	}
-	now := s.Clock.Now()
-	confirmed := plan.For(plan.NewSnapshot(pools, runners, jobs), ref, now)
-	if confirmed.Binding && confirmed.Status.Target < p.Status.Target {
-		// The surplus rests on a step that has not been stored.
-		s.deferred.recount(ref)
-		return nil
-	}
-	return batch.Each(ctx, parallelWrites, confirmed.Retire, func(r scaling.Retirement) error { return s.retireOne(ctx, r) })
-}
-
-// retireOne leaves a runner alone whose record has changed; the change brings another count.
-func (s *Scorer) retireOne(ctx context.Context, r scaling.Retirement) error {
-	runner := *r.Runner
-	runner.Retire(r.Reason, r.Message, s.Clock.Now())
-	stored, err := s.Kube.UpdateRunner(ctx, &runner)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil
-	}
-	if err != nil {
-		s.memo(runner.PoolRef()).unsent.Store(runner.Name, events.RunnerRetired)
-		return fmt.Errorf("retiring runner %s: %w", runner.Name, err)
-	}
-	s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
-	logging.FromContext(logs.With(ctx, "job", runner.Job, "runner", runner.Name)).Infow("retired a runner", "reason", r.Reason)
-	return s.announce(ctx, events.RunnerRetired, stored)
 }
 
 // restoreLost puts back, as Retiring, the records that were deleted while they held a slot.
