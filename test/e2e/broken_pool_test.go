@@ -154,7 +154,7 @@ func TestACrashLoopOfAnHourCostsFewRunnersAndCalls(t *testing.T) {
 	s.Nodes.Behave(simnodes.Always(simnodes.Behavior{CrashCode: 1, CrashAfter: 2 * time.Second}))
 	s.CreatePool("linux")
 	s.QueueJobs("linux", 5, 0)
-	s.AwaitRunners(v1alpha1.RunnerIdle, 5)
+	s.Eventually("five runners to have crashed", func() bool { return len(s.Runners(v1alpha1.RunnerFinished)) >= 5 })
 	s.passSteps(2, time.Minute)
 	s.expectTrouble("Crashed", "code 1")
 

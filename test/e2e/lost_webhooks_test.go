@@ -81,8 +81,8 @@ func TestJobsRunWithEveryWebhookLost(t *testing.T) {
 	}
 }
 
+// This test runs alone: it counts sweeps, and each has only seconds of real time for its search.
 func TestALostQueuedWebhookCostsAtMostTwoSweeps(t *testing.T) {
-	t.Parallel()
 	for name, options := range sweepWarmth {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
