@@ -16,6 +16,10 @@ import (
 func (s *Services) RoundTrip(request *http.Request) (*http.Response, error) {
 	named := Role(request.URL.Hostname())
 	role := s.install.options.serving(named)
+	if named == Source {
+		s.webhooks.RLock()
+		defer s.webhooks.RUnlock()
+	}
 	if slices.Contains(s.install.options.Cold, role) {
 		return s.sendCold(role, named, request)
 	}

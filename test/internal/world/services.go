@@ -51,6 +51,8 @@ type Services struct {
 	turn      atomic.Uint64
 	// Calls made by replicas in this process, watches aside.
 	callsStarted, callsOpen atomic.Int64
+	// webhooks is read-locked by each webhook on its way to a replica.
+	webhooks sync.RWMutex
 
 	mu           sync.Mutex
 	closed       bool
@@ -166,7 +168,11 @@ func (s *Services) Roll(ctx context.Context, role Role) error {
 	if err := s.Add(ctx, role); err != nil {
 		return err
 	}
-	for _, replica := range s.take(role, 1) {
+	// Knative holds back SIGTERM until the requests that it has routed to a pod are done.
+	s.webhooks.Lock()
+	old := s.take(role, 1)
+	s.webhooks.Unlock()
+	for _, replica := range old {
 		replica.stop()
 	}
 	return nil
