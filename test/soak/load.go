@@ -22,7 +22,6 @@ const (
 	maxQueued = 300
 
 	jobsPerKill    = 100
-	fewestKills    = 10
 	jobsPerRestart = 4000
 	progressEvery  = 500
 )
@@ -81,7 +80,7 @@ func (r *run) arrive(ctx context.Context, bursts []burst) error {
 	var blows errgroup.Group
 	blows.SetLimit(1)
 	err := r.queue(ctx, bursts, func(queued int) {
-		if queued%min(jobsPerKill, max(r.jobs/fewestKills, 1)) == 0 {
+		if queued%min(jobsPerKill, max(r.jobs/len(roles), 1)) == 0 {
 			blows.Go(func() error { return r.faults.kill(ctx) })
 		}
 		if period := min(jobsPerRestart, r.jobs); queued%period == period*3/4 {

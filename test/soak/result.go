@@ -18,6 +18,8 @@ import (
 const (
 	// extraPercent is the limit on runners that ran no job, as a share of the jobs.
 	extraPercent = 5
+	// shortRun is the number of jobs from which on kills come at their usual rate.
+	shortRun = 500
 	// lateAfter is how late an event may be without costing a runner.
 	lateAfter = 30 * time.Second
 	examples  = 3
@@ -110,17 +112,28 @@ func (r *result) checks() []check {
 		peaks = append(peaks, fmt.Sprintf("%s %d/%d", name.Name, max(pool.PeakPods, pool.PeakRunners), pool.MaxRunners))
 	}
 	slices.Sort(peaks)
-	left, extra := slices.Concat(r.Leftovers, r.unpruned), r.ExtraRunners()
+	left := slices.Concat(r.Leftovers, r.unpruned)
 	return []check{
 		{"every job ran", fmt.Sprintf("%d of %d", r.JobsRun, r.queued), append(slices.Clone(r.Unfinished), unless(r.JobsRun == r.queued, "a job got no runner")...)},
 		{"no job was killed", fmt.Sprint(len(r.Killed), " killed"), r.Killed},
 		{"the cap was never exceeded", strings.Join(peaks, ", "), r.OverCap},
 		{"nothing is left", fmt.Sprint(len(left), " pods, Secrets, registrations and records"), left},
-		{
-			fmt.Sprintf("extra runners are under %d%%", extraPercent),
-			fmt.Sprintf("%d, or %.1f%%", extra, 100*float64(extra)/float64(r.queued)),
-			unless(100*extra < extraPercent*r.queued, "too many runners ran no job"),
-		},
+		r.extraRunners(),
+	}
+}
+
+// extraRunners sets lost configs apart in a short run. That has more kills and restarts for each job than
+// a long one, and a single kill of provision loses every config in flight, which can alone be over the limit.
+func (r *result) extraRunners() check {
+	extra := r.ExtraRunners()
+	figure := fmt.Sprintf("%d, or %.1f%%; %d replaced a lost config", extra, 100*float64(extra)/float64(r.queued), r.LostConfigs)
+	if r.queued < shortRun {
+		extra -= r.LostConfigs
+		figure += fmt.Sprintf(", which is not held against a run of under %d jobs", shortRun)
+	}
+	return check{
+		fmt.Sprintf("extra runners are under %d%%", extraPercent), figure,
+		unless(100*extra < extraPercent*r.queued, "too many runners ran no job"),
 	}
 }
 

@@ -34,19 +34,21 @@ func TestShortSoak(t *testing.T) {
 func TestEachBrokenPromiseFailsTheRun(t *testing.T) {
 	problem := []string{"a problem"}
 	sound := func() *result {
-		return &result{Report: world.Report{JobsRun: 100, Runners: 104}, queued: 100, faults: &faults{}}
+		return &result{Report: world.Report{JobsRun: 100, Runners: 106, LostConfigs: 2}, queued: 100, faults: &faults{}}
 	}
 	if !sound().print(io.Discard) {
 		t.Fatal("a sound run failed")
 	}
 	for name, spoil := range map[string]func(*result){
-		"a job never ran":     func(r *result) { r.JobsRun, r.Runners = 99, 99 },
-		"a job was killed":    func(r *result) { r.Killed = problem },
-		"over the cap":        func(r *result) { r.OverCap = problem },
-		"a pod is left":       func(r *result) { r.Leftovers = problem },
-		"a record is left":    func(r *result) { r.unpruned = problem },
-		"5% extra runners":    func(r *result) { r.Runners = 105 },
-		"a secret has leaked": func(r *result) { r.Leaks = problem },
+		"a job never ran":               func(r *result) { r.JobsRun, r.Runners = 99, 99 },
+		"a job was killed":              func(r *result) { r.Killed = problem },
+		"over the cap":                  func(r *result) { r.OverCap = problem },
+		"a pod is left":                 func(r *result) { r.Leftovers = problem },
+		"a record is left":              func(r *result) { r.unpruned = problem },
+		"5% extra runners":              func(r *result) { r.Runners, r.LostConfigs = 105, 0 },
+		"5% beside lost configs":        func(r *result) { r.Runners, r.LostConfigs = 107, 2 },
+		"5% lost configs in a long run": func(r *result) { r.queued, r.JobsRun, r.Runners, r.LostConfigs = 500, 500, 525, 25 },
+		"a secret has leaked":           func(r *result) { r.Leaks = problem },
 	} {
 		r := sound()
 		if spoil(r); r.print(io.Discard) {

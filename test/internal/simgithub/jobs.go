@@ -203,6 +203,18 @@ func (s *Server) Jobs() []Job {
 	return mapped(s.jobOrder, (*job).snapshot)
 }
 
+// CountJobs returns the number of jobs in a state.
+func (s *Server) CountJobs(state JobState) (count int) {
+	s.lock()
+	defer s.unlock()
+	for _, j := range s.jobOrder {
+		if j.State == state {
+			count++
+		}
+	}
+	return count
+}
+
 func (j *job) snapshot() Job {
 	snapshot := j.Job
 	snapshot.Labels = slices.Clone(j.Labels)

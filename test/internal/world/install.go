@@ -275,6 +275,4 @@ func (i *Install) QueueJobs(pool string, n int, duration time.Duration) []int64 
 }
 
 // CountJobs returns the number of jobs in a state at GitHub.
-func (i *Install) CountJobs(state simgithub.JobState) int {
-	return len(slices.DeleteFunc(i.GitHub.Jobs(), func(job simgithub.Job) bool { return job.State != state }))
-}
+func (i *Install) CountJobs(state simgithub.JobState) int { return i.GitHub.CountJobs(state) }

@@ -43,6 +43,8 @@ type Monitor struct {
 	leaks   []string
 	pools   map[types.NamespacedName]*PoolReport
 	runners map[types.UID]struct{}
+	// lostConfigs are the runners that were given up because their config never reached their pod.
+	lostConfigs map[types.UID]struct{}
 }
 
 // PoolReport holds the highest figures that a pool has had.
@@ -58,7 +60,10 @@ type PoolReport struct {
 }
 
 func newMonitor(install *Install) *Monitor {
-	m := &Monitor{install: install, pools: map[types.NamespacedName]*PoolReport{}, runners: map[types.UID]struct{}{}}
+	m := &Monitor{
+		install: install, pools: map[types.NamespacedName]*PoolReport{},
+		runners: map[types.UID]struct{}{}, lostConfigs: map[types.UID]struct{}{},
+	}
 	m.Protect(jitConfigPrefix)
 	return m
 }
@@ -190,6 +195,9 @@ func (m *Monitor) seeRunner(runner metav1.Object) *PoolReport {
 	if _, known := m.runners[runner.GetUID()]; !known && pool != nil {
 		m.runners[runner.GetUID()] = struct{}{}
 		pool.Runners++
+	}
+	if runner.GetAnnotations()["startline.dev/reason"] == "RegistrationLost" {
+		m.lostConfigs[runner.GetUID()] = struct{}{}
 	}
 	if runner.GetLabels()[v1alpha1.LabelPhase] == string(v1alpha1.RunnerFinished) {
 		return nil

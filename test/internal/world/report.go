@@ -26,7 +26,9 @@ type Report struct {
 	Jobs, JobsRun, JobsLost int
 	// Runners counts the records ever created, and Registrations the runners ever registered.
 	Runners, Registrations int
-	Pools                  map[types.NamespacedName]PoolReport
+	// LostConfigs counts the runners whose config was lost between GitHub and their Secret.
+	LostConfigs int
+	Pools       map[types.NamespacedName]PoolReport
 
 	// Killed, OverCap, Leaks and Misuse must be empty at all times.
 	Killed, OverCap, Leaks []string
@@ -65,7 +67,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	report.Runners, report.Leaks = len(m.runners), slices.Clone(m.leaks)
+	report.Runners, report.LostConfigs, report.Leaks = len(m.runners), len(m.lostConfigs), slices.Clone(m.leaks)
 	for name, pool := range m.pools {
 		report.Pools[name] = *pool
 		if max(pool.PeakPods, pool.PeakRunners) > pool.MaxRunners {
