@@ -2,7 +2,7 @@
 #
 # A job in this mode can read every Secret in its namespace, other runners' configs included, and can
 # create pods there. So the pool has a namespace of its own. Add it to the install:
-#   startline manifests -n startline-runners,startline-kubernetes-novolume ...
+#   startline manifests -n startline-runners,startline-kubernetes-novolume --hooks-namespace startline-kubernetes-novolume ...
 apiVersion: v1
 kind: Namespace
 metadata:

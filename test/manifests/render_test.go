@@ -1,6 +1,8 @@
 package manifests_test
 
 import (
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -33,11 +35,27 @@ func podsOf(t *testing.T, objects []object) []*corev1.Pod {
 func TestDefaultInstallsAreTheFiles(t *testing.T) {
 	common := []string{"config/crd/*.yaml", "config/rbac/*.yaml", "config/network/*.yaml"}
 	for arguments, files := range map[string][]string{
-		"--exporter": {"config/knative/*.yaml", "config/exporter/*.yaml", "eventing/broker.yaml", "eventing/triggers.yaml", "eventing/sources.yaml"},
-		"--variant standalone --hooks-namespace startline-runners": {"config/hooks/*.yaml", "config/standalone/*.yaml"},
+		"--exporter":           {"config/knative/*.yaml", "config/exporter/*.yaml", "eventing/broker.yaml", "eventing/triggers.yaml", "eventing/sources.yaml"},
+		"--variant standalone": {"config/standalone/*.yaml"},
 	} {
 		if diff := cmp.Diff(load(t, slices.Concat(common, files)...), render(t, arguments)); diff != "" {
 			t.Errorf("%s (-files +printed):\n%s", arguments, diff)
+		}
+	}
+}
+
+// Whichever of the two is applied last, kubectl removes the labels that only the other has.
+func TestSamplesAndTheInstallThatTheyAskForAgreeOnPodSecurity(t *testing.T) {
+	for _, sample := range []string{"config/samples/kubernetes-mode.yaml", "config/samples/kubernetes-mode-novolume.yaml"} {
+		own := only(t, ofKind[corev1.Namespace](t, load(t, sample), "v1 Namespace"))
+		arguments := only(t, regexp.MustCompile(`startline manifests (.*) \.\.\.`).FindAllSubmatch(readFile(t, root, sample), -1))[1]
+		printed := map[string]map[string]string{}
+		for _, namespace := range ofKind[corev1.Namespace](t, render(t, string(arguments)), "v1 Namespace") {
+			printed[namespace.Name] = namespace.Labels
+		}
+		const enforce = "pod-security.kubernetes.io/enforce"
+		if !maps.Equal(printed[own.Name], own.Labels) || own.Labels[enforce] != "baseline" || printed["startline-runners"][enforce] != "" {
+			t.Errorf("%s has the labels %v, and its install %v", sample, own.Labels, printed)
 		}
 	}
 }

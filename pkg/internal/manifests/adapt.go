@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,9 +33,18 @@ func (o Options) adapt(document *yaml.Node, runnerNamespaces []string) []*yaml.N
 		adapted := clone(document)
 		eachMapping(adapted, o.substitute)
 		setText(home(adapted), namespace)
+		if at(adapted, "kind").Value == "Namespace" && slices.Contains(o.HooksNamespaces, namespace) {
+			enforceBaseline(at(adapted, "metadata"))
+		}
 		copies = append(copies, adapted)
 	}
 	return copies
+}
+
+// enforceBaseline keeps a job that has the hooks' account from creating a privileged pod.
+func enforceBaseline(metadata *yaml.Node) {
+	labels := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{text("pod-security.kubernetes.io/enforce"), text("baseline")}}
+	metadata.Content = append(metadata.Content, text("labels"), labels)
 }
 
 // home is the node that names a document's namespace.
