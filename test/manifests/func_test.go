@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -138,6 +140,17 @@ func TestFuncFilesFitTheirSchema(t *testing.T) {
 		}
 		if validate(bytes.Replace(content, []byte("scale:"), []byte("scales:"), 1)) == nil {
 			t.Errorf("%s: the schema let a typo pass", file)
+		}
+	}
+}
+
+func TestCredentialFilesStayOutOfCommitsAndImages(t *testing.T) {
+	for _, list := range []string{".gitignore", ".funcignore"} {
+		patterns := strings.Split(string(readFile(t, root, list)), "\n")
+		for _, file := range []string{"token.txt", "app.private-key.pem", "tls.key"} {
+			if !slices.ContainsFunc(patterns, func(pattern string) bool { matched, _ := filepath.Match(pattern, file); return matched }) {
+				t.Errorf("%s lets %s in", list, file)
+			}
 		}
 	}
 }
