@@ -38,6 +38,8 @@ spec:
           env:
             - {name: SYSTEM_NAMESPACE, value: startline}
             - {name: RUNNER_NAMESPACE, value: startline-runners}
+            # Each replica paces itself, so this is GitHub's 180 divided by the replicas.
+            - {name: GITHUB_WRITES_PER_MINUTE, value: "90"}
             - name: GITHUB_WEBHOOK_SECRET
               valueFrom:
                 secretKeyRef: {name: startline-webhook, key: secret}

@@ -1,6 +1,7 @@
 package manifests_test
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -70,7 +71,7 @@ func TestChosenImageAndNamespacesReachEverything(t *testing.T) {
 		"standalone": "",
 	} {
 		objects := render(t, "--variant "+variant+chosen)
-		want := map[string]string{"K_SINK": sink, "SYSTEM_NAMESPACE": "no", "RUNNER_NAMESPACE": "2026,startline,on", "METRICS_ADDRESS": ":9090"}
+		want := map[string]string{"K_SINK": sink, "SYSTEM_NAMESPACE": "no", "RUNNER_NAMESPACE": "2026,startline,on", "METRICS_ADDRESS": ":9090", "GITHUB_WRITES_PER_MINUTE": "90"}
 		exporters := 0
 		for _, pod := range podsOf(t, objects) {
 			container := only(t, pod.Spec.Containers)
@@ -131,6 +132,23 @@ func TestWebhookReceiverHasTwoReplicasAndABudget(t *testing.T) {
 			t.Errorf("%s: %s does not have two replicas", variant, receiver)
 		}
 	}
+}
+
+func TestStandaloneReplicasShareGitHubsBudget(t *testing.T) {
+	spec := only(t, ofKind[appsv1.Deployment](t, render(t, "--variant standalone"), "apps/v1 Deployment")).Spec
+	each := valuesOf(only(t, spec.Template.Spec.Containers).Env, "GITHUB_WRITES_PER_MINUTE")
+	if want := fmt.Sprint(180 / *spec.Replicas); !slices.Equal(each, []string{want}) {
+		t.Errorf("each of %d replicas may make %q writes a minute, want %s", *spec.Replicas, each, want)
+	}
+}
+
+func valuesOf(env []corev1.EnvVar, name string) (values []string) {
+	for _, variable := range env {
+		if variable.Name == name {
+			values = append(values, variable.Value)
+		}
+	}
+	return values
 }
 
 func TestBadOptionsPrintNoManifests(t *testing.T) {
