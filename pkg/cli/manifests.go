@@ -46,6 +46,7 @@ It holds no Secret: create startline-webhook and a GitHub credential in the syst
 	flags.StringVar(&options.Image, "image", manifests.DefaultImage, "the image whose entry point is startline")
 	flags.BoolVar(&options.Exporter, "exporter", false, "serve Prometheus metrics")
 	flags.StringSliceVar(&options.HooksNamespaces, "hooks-namespace", nil, "the runner namespaces whose pools use containerMode: kubernetes")
+	flags.StringArrayVar(&options.Env, "env", nil, "NAME=VALUE for every service; may be repeated")
 	// This hides the root's flag, with which a second -n would silently replace the first.
 	flags.StringSliceVarP(&namespaces, "namespace", "n", []string{manifests.DefaultRunnerNamespace}, "the namespaces of the pools, comma-separated or repeated")
 	return command

@@ -151,18 +151,43 @@ func valuesOf(env []corev1.EnvVar, name string) (values []string) {
 	return values
 }
 
+func TestEnvReachesEveryServiceAsText(t *testing.T) {
+	want := map[string]string{"NO_PROXY": ".svc,10.0.0.1", "GITHUB_WRITES_PER_MINUTE": "60", "ODD": `no"}#=\é`, "EMPTY": ""}
+	arguments := " --exporter --env NO_PROXY=earlier"
+	for name, value := range want {
+		arguments += " --env " + name + "=" + value
+	}
+	for variant, workloads := range map[string]int{"knative": 6, "standalone": 1} {
+		pods := podsOf(t, render(t, "--variant "+variant+arguments))
+		if len(pods) != workloads {
+			t.Errorf("%s has %d workloads", variant, len(pods))
+		}
+		for _, pod := range pods {
+			for name, value := range want {
+				if got := valuesOf(only(t, pod.Spec.Containers).Env, name); !slices.Equal(got, []string{value}) {
+					t.Errorf("%s %s: %s is %q, want %q", variant, pod.Name, name, got, value)
+				}
+			}
+		}
+	}
+}
+
 func TestBadOptionsPrintNoManifests(t *testing.T) {
 	for arguments, want := range map[string]string{
-		"--variant helm":            "not knative, kafka or standalone",
-		"--image=":                  "not an image reference",
-		"--namespace=":              "no runner namespace",
-		"-n startline":              "beside the GitHub credentials",
-		"-n a,a":                    "named twice",
-		"-n Team_A":                 "not a namespace's name",
-		"--system-namespace a/b":    "not a namespace's name",
-		"--hooks-namespace nowhere": "not among the runner namespaces",
+		"--variant helm":                      "not knative, kafka or standalone",
+		"--image=":                            "not an image reference",
+		"--namespace=":                        "no runner namespace",
+		"-n startline":                        "beside the GitHub credentials",
+		"-n a,a":                              "named twice",
+		"-n Team_A":                           "not a namespace's name",
+		"--system-namespace a/b":              "not a namespace's name",
+		"--hooks-namespace nowhere":           "not among the runner namespaces",
+		"--env A=1 --env hunter2":             "number 2 is not NAME=VALUE",
+		"--env =hunter2":                      "is not NAME=VALUE",
+		"--env RUNNER_NAMESPACE=a":            "use -n",
+		"--env GITHUB_WEBHOOK_SECRET=hunter2": "the Secret startline-webhook",
 	} {
-		if stdout, stderr, err := run(t, "manifests "+arguments); err == nil || len(stdout) > 0 || !strings.Contains(stderr, want) {
+		if stdout, stderr, err := run(t, "manifests "+arguments); err == nil || len(stdout) > 0 || !strings.Contains(stderr, want) || strings.Contains(stderr, "hunter2") {
 			t.Errorf("%s: got %v, %d bytes and %q, want %q", arguments, err, len(stdout), stderr, want)
 		}
 	}

@@ -19,10 +19,6 @@ func (o Options) adapt(document *yaml.Node, runnerNamespaces []string) []*yaml.N
 	case "ClusterRole", "ClusterRoleBinding":
 		o.qualify(at(document, "metadata", "name"))
 		o.qualify(at(document, "roleRef", "name"))
-	case "Deployment":
-		if o.Variant == Standalone && o.Exporter {
-			addMetricsPort(at(document, "spec", "template", "spec", "containers").Content[0])
-		}
 	}
 	namespaces := []string{o.SystemNamespace}
 	if home(document).Value == DefaultRunnerNamespace {
@@ -32,6 +28,9 @@ func (o Options) adapt(document *yaml.Node, runnerNamespaces []string) []*yaml.N
 	for _, namespace := range namespaces {
 		adapted := clone(document)
 		eachMapping(adapted, o.substitute)
+		for _, container := range containers(adapted) {
+			o.adaptContainer(container)
+		}
 		setText(home(adapted), namespace)
 		if at(adapted, "kind").Value == "Namespace" && slices.Contains(o.HooksNamespaces, namespace) {
 			enforceBaseline(at(adapted, "metadata"))
@@ -39,6 +38,18 @@ func (o Options) adapt(document *yaml.Node, runnerNamespaces []string) []*yaml.N
 		copies = append(copies, adapted)
 	}
 	return copies
+}
+
+// containers are those of a Deployment or a Knative Service.
+func containers(document *yaml.Node) []*yaml.Node {
+	return at(document, "spec", "template", "spec", "containers").Content
+}
+
+func (o Options) adaptContainer(container *yaml.Node) {
+	if o.Variant == Standalone && o.Exporter {
+		addMetricsPort(container)
+	}
+	o.setEnv(at(container, "env"))
 }
 
 // enforceBaseline keeps a job that has the hooks' account from creating a privileged pod.

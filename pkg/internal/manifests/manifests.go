@@ -45,6 +45,8 @@ type Options struct {
 	HooksNamespaces []string
 	// Exporter adds Prometheus metrics: a Deployment of their own, or a port of the standalone one.
 	Exporter bool
+	// Env has NAME=VALUE for every service, in place of what the files say.
+	Env []string
 }
 
 // Render gives the install as one YAML stream, in an order that `kubectl apply` accepts.
@@ -104,7 +106,7 @@ func (o Options) check() error {
 			return fmt.Errorf("%q is not a namespace's name: %s", namespace, problems[0])
 		}
 	}
-	return nil
+	return o.checkEnv()
 }
 
 const hooksFile = "hooks/hooks.yaml"
