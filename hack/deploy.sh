@@ -3,6 +3,8 @@
 # Run it again to upgrade: it deletes nothing, so running jobs go on.
 #
 #   REGISTRY=registry.example.com/ci hack/deploy.sh
+#
+# ARGS holds flags of `startline manifests`. Without it, those of the last deploy apply again.
 set -euo pipefail
 
 namespace=startline
@@ -19,6 +21,7 @@ fail() {
 check_prerequisites() {
   local program crd
   [[ -n "${REGISTRY:-}" ]] || fail "REGISTRY is not set: name a registry that you can push to and the cluster can pull from"
+  [[ ! "${ARGS:-}" =~ (^|[[:space:]])--(image|system-namespace) ]] || fail "ARGS cannot choose the image or the system namespace"
   for program in go kubectl kn; do
     command -v $program >/dev/null || fail "$program is not installed"
   done
@@ -31,6 +34,30 @@ check_prerequisites() {
   if [[ -n "$(kubectl get services.serving.knative.dev startline --namespace $namespace --ignore-not-found --output name)" ]]; then
     fail "the single function is deployed here: remove it first, with \`kn func delete startline --namespace $namespace\`"
   fi
+}
+
+# An upgrade that forgot the flags would stop serving namespaces, and remove their Pod Security level.
+recall_flags() {
+  [[ -z "${ARGS+given}" ]] || return 0
+  ARGS=$(kubectl get configmap startline-deploy --namespace $namespace --ignore-not-found --output 'jsonpath={.data.args}')
+  [[ -z "$ARGS" ]] || echo "Using the last deploy's ARGS, from the ConfigMap startline-deploy."
+}
+
+remember_flags() {
+  kubectl create configmap startline-deploy --namespace $namespace --from-literal=args="$ARGS" --dry-run=client --output yaml |
+    kubectl apply -f -
+}
+
+# Fits a copy of each func.yaml to the flags, and writes the rest of the install.
+render() {
+  local role flags=(--image "$image" --system-namespace "$namespace")
+  for role in "${roles[@]}"; do
+    mkdir "$work/$role"
+    cp "functions/$role/func.yaml" "$work/$role"
+    flags+=(--func-file "$work/$role/func.yaml")
+  done
+  # ARGS is split at white space, and a * in it is no pattern.
+  (set -f && go run ./cmd/startline manifests "${flags[@]}" $ARGS) >"$work/install.yaml"
 }
 
 # kn func rewrites func.yaml and copies the tree into the image, so it gets a copy of just the source.
@@ -48,25 +75,23 @@ ensure_webhook_secret() {
     kubectl create secret generic startline-webhook --namespace $namespace --from-file=secret=/dev/stdin
 }
 
-deploy_function() {
-  mkdir "$work/$1"
-  cp "functions/$1/func.yaml" "$work/$1"
-  kn func deploy --path "$work/$1" --namespace $namespace --image "$image" --build=false --push=false
-}
-
 check_prerequisites
 image="${REGISTRY%/}/startline:${TAG:-$(date -u +%Y%m%d-%H%M%S)}"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+recall_flags
+render
 build_image
-kubectl apply -f config/crd -f config/rbac -f config/network
+# The ApiServerSource needs its kinds to exist when it starts.
+kubectl apply -f config/crd
 kubectl wait --for=condition=Established -f config/crd
+kubectl apply -f - <"$work/install.yaml"
+remember_flags
 ensure_webhook_secret
 for role in "${roles[@]}"; do
-  deploy_function "$role"
+  kn func deploy --path "$work/$role" --namespace $namespace --image "$image" --build=false --push=false
 done
-kubectl apply -f config/knative/budget.yaml -f eventing
 kubectl wait --for=condition=Ready --timeout=5m -f eventing
 
 url=$(kubectl get services.serving.knative.dev source --namespace $namespace --output 'jsonpath={.status.url}')

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ func newManifestsCommand(cluster *clusterFlags) *cobra.Command {
 		options    manifests.Options
 		variant    string
 		namespaces []string
+		funcFiles  []string
 	)
 	command := &cobra.Command{
 		Use:   "manifests",
@@ -30,9 +32,15 @@ It holds no Secret: create startline-webhook and a GitHub credential in the syst
 			for _, namespace := range namespaces {
 				options.RunnerNamespaces = append(options.RunnerNamespaces, strings.TrimSpace(namespace))
 			}
+			options.KnFunc = len(funcFiles) > 0
 			install, err := manifests.Render(options)
 			if err != nil {
 				return err
+			}
+			for _, path := range funcFiles {
+				if err := rewriteFuncFile(path, options); err != nil {
+					return fmt.Errorf("rewriting %s: %w", path, err)
+				}
 			}
 			if options.Image == manifests.DefaultImage {
 				_, _ = fmt.Fprintln(command.ErrOrStderr(), "note: no --image was given, so pipe this through `ko resolve -f -` in a checkout before you apply it")
@@ -49,5 +57,18 @@ It holds no Secret: create startline-webhook and a GitHub credential in the syst
 	flags.StringArrayVar(&options.Env, "env", nil, "NAME=VALUE for every service; may be repeated")
 	// This hides the root's flag, with which a second -n would silently replace the first.
 	flags.StringSliceVarP(&namespaces, "namespace", "n", []string{manifests.DefaultRunnerNamespace}, "the namespaces of the pools, comma-separated or repeated")
+	flags.StringArrayVar(&funcFiles, "func-file", nil, "for hack/deploy.sh: rewrite this func.yaml, and print no Knative Service")
+	cobra.CheckErr(flags.MarkHidden("func-file"))
 	return command
+}
+
+func rewriteFuncFile(path string, options manifests.Options) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if content, err = manifests.FuncFile(options, content); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o600)
 }

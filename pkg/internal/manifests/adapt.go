@@ -49,6 +49,9 @@ func (o Options) adaptContainer(container *yaml.Node) {
 	if o.Variant == Standalone && o.Exporter {
 		addMetricsPort(container)
 	}
+	if o.KnFunc {
+		roleFromEnv(container)
+	}
 	o.setEnv(at(container, "env"))
 }
 

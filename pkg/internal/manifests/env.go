@@ -32,6 +32,8 @@ func (o Options) checkEnv() error {
 			return fmt.Errorf("--env number %d is not NAME=VALUE", i+1)
 		case reserved[name] != "":
 			return fmt.Errorf("--env cannot set %s: %s", name, reserved[name])
+		case o.KnFunc && strings.HasPrefix(value, "{{"):
+			return fmt.Errorf("--env cannot start %s with {{, which kn func would read as a reference", name)
 		}
 	}
 	return nil

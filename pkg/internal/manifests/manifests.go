@@ -47,6 +47,8 @@ type Options struct {
 	Exporter bool
 	// Env has NAME=VALUE for every service, in place of what the files say.
 	Env []string
+	// KnFunc leaves the Knative Services to `kn func`, which also built Image.
+	KnFunc bool
 }
 
 // Render gives the install as one YAML stream, in an order that `kubectl apply` accepts.
@@ -86,6 +88,8 @@ func (o Options) check() error {
 		return fmt.Errorf("the variant %q is not knative, kafka or standalone", o.Variant)
 	case o.Image == "" || strings.ContainsFunc(o.Image, unicode.IsSpace):
 		return fmt.Errorf("%q is not an image reference", o.Image)
+	case o.KnFunc && o.Variant == Standalone:
+		return errors.New("kn func cannot deploy the variant standalone")
 	case len(o.RunnerNamespaces) == 0:
 		return errors.New("no runner namespace is named")
 	case slices.Contains(o.RunnerNamespaces, o.SystemNamespace):
@@ -122,7 +126,11 @@ func (o Options) files() []fileSet {
 	if o.Variant == Standalone {
 		return append(sets, fileSet{config.Files, "standalone/*.yaml"})
 	}
-	sets = append(sets, fileSet{config.Files, "knative/*.yaml"})
+	services := fileSet{config.Files, "knative/*.yaml"}
+	if o.KnFunc {
+		services.pattern = "knative/budget.yaml"
+	}
+	sets = append(sets, services)
 	if o.Exporter {
 		sets = append(sets, fileSet{config.Files, "exporter/*.yaml"})
 	}
