@@ -10,9 +10,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/internal/runnerpod"
 )
-
-const dindContainer = "dind"
 
 // readDocker turns either of legacy ARC's ways to run Docker into containerMode: dind.
 func (c *conversion) readDocker(settings *fields, pod *legacyPod, oldWorkDir string) {
@@ -53,13 +52,13 @@ func (c *conversion) readDocker(settings *fields, pod *legacyPod, oldWorkDir str
 	spec := &c.pool.Spec.Template.Spec
 	if size := take[*resource.Quantity](settings, "dockerVarRunVolumeSizeLimit"); size != nil {
 		socket := &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: size}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "dind-sock", VolumeSource: corev1.VolumeSource{EmptyDir: socket}})
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: runnerpod.SocketVolume, VolumeSource: corev1.VolumeSource{EmptyDir: socket}})
 	}
 
-	dind.Name = dindContainer
+	dind.Name = runnerpod.DindContainer
 	c.moveMounts(&dind, oldWorkDir)
 	shareWorkFolder(&pod.runner, &dind)
-	if !reflect.DeepEqual(dind, corev1.Container{Name: dindContainer}) {
+	if !reflect.DeepEqual(dind, corev1.Container{Name: runnerpod.DindContainer}) {
 		spec.Containers = append(spec.Containers, dind)
 	}
 }
@@ -67,7 +66,7 @@ func (c *conversion) readDocker(settings *fields, pod *legacyPod, oldWorkDir str
 // shareWorkFolder shows the daemon the runner's work folder, where that is not the volume that the mode shares.
 func shareWorkFolder(runner, dind *corev1.Container) {
 	atWorkDir := func(m corev1.VolumeMount) bool { return m.MountPath == workDir }
-	if i := slices.IndexFunc(runner.VolumeMounts, atWorkDir); i >= 0 && runner.VolumeMounts[i].Name != workVolume && !slices.ContainsFunc(dind.VolumeMounts, atWorkDir) {
+	if i := slices.IndexFunc(runner.VolumeMounts, atWorkDir); i >= 0 && runner.VolumeMounts[i].Name != runnerpod.WorkVolume && !slices.ContainsFunc(dind.VolumeMounts, atWorkDir) {
 		dind.VolumeMounts = append(dind.VolumeMounts, runner.VolumeMounts[i])
 	}
 }

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	workVolume    = "work"
 	workDir       = "/home/runner/_work"
 	legacyWorkDir = "/runner/_work"
 )
@@ -174,7 +173,7 @@ func (c *conversion) readWorkVolume(settings *fields, runner *corev1.Container) 
 	const sizeKey, mediumKey = "volumeSizeLimit", "volumeStorageMedium"
 	spec := &c.pool.Spec.Template.Spec
 	mounted := slices.ContainsFunc(runner.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == workDir })
-	if mounted || c.pool.Spec.WorkVolumeClaim != nil || findVolume(spec, workVolume) != nil {
+	if mounted || c.pool.Spec.WorkVolumeClaim != nil || runnerpod.FindVolume(spec, runnerpod.WorkVolume) != nil {
 		settings.drop("the work folder has a volume of its own; set its size and medium there", sizeKey, mediumKey)
 	}
 	dir := corev1.EmptyDirVolumeSource{SizeLimit: take[*resource.Quantity](settings, sizeKey), Medium: take[corev1.StorageMedium](settings, mediumKey)}
@@ -183,10 +182,10 @@ func (c *conversion) readWorkVolume(settings *fields, runner *corev1.Container) 
 		settings.note(Dropped, sizeKey, "there is no /runner volume to remove; nothing to do")
 		return
 	case dir.SizeLimit != nil || dir.Medium != "":
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: workVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &dir}})
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: runnerpod.WorkVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &dir}})
 	}
-	named := slices.ContainsFunc(runner.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == workVolume })
-	if findVolume(spec, workVolume) != nil && !mounted && !named {
-		runner.VolumeMounts = append(runner.VolumeMounts, corev1.VolumeMount{Name: workVolume, MountPath: workDir})
+	named := slices.ContainsFunc(runner.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == runnerpod.WorkVolume })
+	if runnerpod.FindVolume(spec, runnerpod.WorkVolume) != nil && !mounted && !named {
+		runner.VolumeMounts = append(runner.VolumeMounts, corev1.VolumeMount{Name: runnerpod.WorkVolume, MountPath: workDir})
 	}
 }

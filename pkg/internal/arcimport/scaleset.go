@@ -34,7 +34,7 @@ func (c *conversion) convertScaleSet(root *fields) {
 		}
 	}
 	pod := &c.pool.Spec.Template.Spec
-	if slices.ContainsFunc(containersOf(pod), func(container *corev1.Container) bool { return container.Name == dindContainer }) {
+	if slices.ContainsFunc(containersOf(pod), func(container *corev1.Container) bool { return container.Name == runnerpod.DindContainer }) {
 		spec.note(Changed, "template", "holds Docker already, so it stays whole and containerMode is not set; containerMode: dind could replace most of it")
 	}
 }
@@ -142,7 +142,7 @@ func (c *conversion) readContainerMode(mode *fields) {
 		pool.ContainerMode = v1alpha1.ContainerModeDind
 	case "kubernetes", "kubernetes-novolume":
 		pool.ContainerMode = v1alpha1.ContainerModeKubernetes
-		switch own := findVolume(&pool.Template.Spec, workVolume); {
+		switch own := runnerpod.FindVolume(&pool.Template.Spec, runnerpod.WorkVolume); {
 		case kind != "kubernetes":
 		case own == nil && mode.has(claimKey):
 			pool.WorkVolumeClaim = take[*corev1.PersistentVolumeClaimSpec](mode, claimKey)

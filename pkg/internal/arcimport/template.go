@@ -31,13 +31,6 @@ func containersOf(spec *corev1.PodSpec) []*corev1.Container {
 	return all
 }
 
-func findVolume(spec *corev1.PodSpec, name string) *corev1.Volume {
-	if i := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
-		return &spec.Volumes[i]
-	}
-	return nil
-}
-
 func (c *conversion) readPodMetadata(meta *fields) {
 	pod := &c.pool.Spec.Template.Metadata
 	merge(&pod.Labels, take[map[string]string](meta, "labels"))
@@ -89,7 +82,7 @@ func (c *conversion) finishTemplate() {
 
 	if reflect.ValueOf(*template).IsZero() {
 		c.pool.Spec.Template = nil
-	} else if !slices.ContainsFunc(spec.Containers, func(container corev1.Container) bool { return container.Name != dindContainer }) {
+	} else if !slices.ContainsFunc(spec.Containers, func(container corev1.Container) bool { return container.Name != runnerpod.DindContainer }) {
 		spec.Containers = slices.Insert(spec.Containers, 0, corev1.Container{Name: runnerpod.Container})
 	}
 }
@@ -179,13 +172,13 @@ func (c *conversion) dropMountsWithoutVolume(spec *corev1.PodSpec) {
 	var added []string
 	switch {
 	case c.pool.Spec.ContainerMode == v1alpha1.ContainerModeDind:
-		added = []string{workVolume, "dind-sock", "dind-externals"}
+		added = []string{runnerpod.WorkVolume, runnerpod.SocketVolume, runnerpod.ExternalsVolume}
 	case c.pool.Spec.WorkVolumeClaim != nil:
-		added = []string{workVolume}
+		added = []string{runnerpod.WorkVolume}
 	}
 	for _, container := range containersOf(spec) {
 		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool {
-			dangling := findVolume(spec, mount.Name) == nil && !slices.Contains(added, mount.Name)
+			dangling := runnerpod.FindVolume(spec, mount.Name) == nil && !slices.Contains(added, mount.Name)
 			if dangling {
 				c.notes.add(Dropped, containerPath(container, "volumeMounts["+mount.Name+"]"), "the pod has no such volume, and would be refused; add the volume if jobs need it")
 			}

@@ -14,6 +14,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/overview"
+	"startline.dev/startline/pkg/internal/text"
 )
 
 // lowQuotaPercent is the share of an hour's quota under which a burst may not fit.
@@ -103,7 +104,7 @@ func (f *findings) refusal(subject string, err error) {
 		cause, fix := overview.CauseAndFix(err.Error(), "Correct it; docs/install.md lists a credential's keys.")
 		f.add(Failure, subject, cause, fix)
 	default:
-		f.add(Failure, subject, "Asking GitHub failed: "+sentence(err.Error()), "Check GitHub's status, and that this machine can reach it.")
+		f.add(Failure, subject, "Asking GitHub failed: "+text.Sentence(err.Error()), "Check GitHub's status, and that this machine can reach it.")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/internal/text"
 )
 
 const (
@@ -68,7 +69,7 @@ func (f *Facts) checkServices() []Finding {
 	switch f.Shape {
 	case Standalone:
 		if why := f.Deployments.named(installName).unmet("Available"); why != "" {
-			found.add(Failure, installName, "The Deployment is not available: "+sentence(why),
+			found.add(Failure, installName, "The Deployment is not available: "+text.Sentence(why),
 				fmt.Sprintf("See `kubectl describe -n %s pods`. They need their image, and the Secret startline-webhook.", f.SystemNamespace))
 		}
 		return found.orOK("The standalone Deployment is available. It needs no Knative.")
@@ -115,7 +116,7 @@ func (f *Facts) present(found *findings, kind, name string, object *Object) bool
 	if object == nil {
 		found.add(Failure, name, fmt.Sprintf("The %s does not exist in namespace %s.", kind, f.SystemNamespace), reapply)
 	} else if why := object.unmet("Ready"); why != "" {
-		found.add(Failure, name, fmt.Sprintf("The %s is not ready: %s", kind, sentence(why)),
+		found.add(Failure, name, fmt.Sprintf("The %s is not ready: %s", kind, text.Sentence(why)),
 			fmt.Sprintf("See `kubectl describe -n %s %s %s`, and check that Knative's controllers run.", f.SystemNamespace, kind, name))
 	}
 	return object != nil

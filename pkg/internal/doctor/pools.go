@@ -19,6 +19,7 @@ import (
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/runnerpod"
 	"startline.dev/startline/pkg/internal/scaling"
+	"startline.dev/startline/pkg/internal/text"
 )
 
 // PoolCheck is what was tried for one pool.
@@ -123,7 +124,7 @@ func (f *Facts) checkPools() []Finding {
 	found := findings{check: Pools}
 	switch {
 	case f.RecordsErr != nil:
-		found.add(Failure, "", "The pools cannot be read: "+sentence(f.RecordsErr.Error()), "Install the CRDs, or name a namespace that you may read with -n.")
+		found.add(Failure, "", "The pools cannot be read: "+text.Sentence(f.RecordsErr.Error()), "Install the CRDs, or name a namespace that you may read with -n.")
 	case len(f.Pools) == 0:
 		found.add(Warning, "", "There is no pool, so no credential or webhook is checked.", "Apply a RunnerPool; config/samples has examples.")
 	}
@@ -145,7 +146,7 @@ func (f *Facts) checkPools() []Finding {
 		case reason == overview.ReasonUncounted || reason == scaling.ReasonChecking:
 			found.add(Warning, name, "startline has not checked its latest spec yet.", "Run this again in a minute. If it lasts, check the logs of score and provision.")
 		default:
-			found.add(Failure, name, fmt.Sprintf("It is not ready (%s): %s", reason, sentence(cause)), fix)
+			found.add(Failure, name, fmt.Sprintf("It is not ready (%s): %s", reason, text.Sentence(cause)), fix)
 		}
 	}
 	return found.list
@@ -163,7 +164,7 @@ func (f *Facts) checkPods() []Finding {
 			found.add(OK, name, "The API server accepts its pod in a dry run.", "")
 			continue
 		}
-		refused := "Its pod is refused: " + sentence(err.Error())
+		refused := "Its pod is refused: " + text.Sentence(err.Error())
 		switch forbidden := apierrors.IsForbidden(err); {
 		case forbidden && strings.Contains(err.Error(), "cannot create resource"):
 			found.add(Skipped, name, "You may not create pods, which a dry run needs.", "")

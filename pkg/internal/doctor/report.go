@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"startline.dev/startline/pkg/internal/text"
 )
 
 // Result is the outcome of a check.
@@ -98,7 +100,7 @@ func (f *findings) unread(subject, what string, err error) bool {
 	case apierrors.IsForbidden(err):
 		f.add(Skipped, subject, "You may not read "+what+".", "")
 	case err != nil:
-		f.add(Failure, subject, fmt.Sprintf("Reading %s failed: %s", what, sentence(err.Error())), "Run this again, and check the API server if it recurs.")
+		f.add(Failure, subject, fmt.Sprintf("Reading %s failed: %s", what, text.Sentence(err.Error())), "Run this again, and check the API server if it recurs.")
 	}
 	return err != nil
 }
@@ -110,8 +112,6 @@ func (f *findings) orOK(message string) []Finding {
 	}
 	return f.list
 }
-
-func sentence(s string) string { return strings.TrimRight(s, ". ") + "." }
 
 // some names the first few items.
 func some(items []string) string {

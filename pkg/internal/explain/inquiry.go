@@ -10,6 +10,7 @@ import (
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/plan"
 	"startline.dev/startline/pkg/internal/record"
+	"startline.dev/startline/pkg/internal/text"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -53,7 +54,7 @@ func Explain(facts *Facts) []Report {
 			report.Runner = q.runner.Name
 		}
 		if facts.GitHubFault != nil && report.Cause != Unknown {
-			report.Notes = append(report.Notes, "This is the cluster's view alone. GitHub could not be asked: "+sentence(facts.GitHubFault.Error()))
+			report.Notes = append(report.Notes, "This is the cluster's view alone. GitHub could not be asked: "+text.Sentence(facts.GitHubFault.Error()))
 		}
 		reports = append(reports, report)
 	}

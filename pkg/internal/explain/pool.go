@@ -15,6 +15,7 @@ import (
 	"startline.dev/startline/pkg/internal/podstate"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/scaling"
+	"startline.dev/startline/pkg/internal/text"
 )
 
 const (
@@ -78,7 +79,7 @@ func (q *inquiry) podTrouble() *Verdict {
 	if !ok {
 		return nil
 	}
-	v := &Verdict{Cause: known.cause, Message: known.says + ": " + sentence(message), Fix: scaling.Fix(reason), Command: editCommand(q.pool)}
+	v := &Verdict{Cause: known.cause, Message: known.says + ": " + text.Sentence(message), Fix: scaling.Fix(reason), Command: editCommand(q.pool)}
 	switch reason {
 	case record.Unschedulable:
 		v.Fix = "Wait for the node autoscaler, add nodes, or relax the requests, node selector and tolerations in spec.template."
@@ -155,9 +156,9 @@ func (q *inquiry) notReady() *Verdict {
 		if q.runner != nil && q.runner.Phase != v1alpha1.RunnerRequested {
 			return nil
 		}
-		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, ready.Reason, sentence(cause)), Fix: fix}
+		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, ready.Reason, text.Sentence(cause)), Fix: fix}
 	}
-	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, sentence(cause)), Fix: fix, Command: editCommand(q.pool)}
+	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, text.Sentence(cause)), Fix: fix, Command: editCommand(q.pool)}
 	if len(q.line.free)+len(q.line.Create) == 0 && !q.line.NextAt.IsZero() {
 		v.Until = q.line.NextAt
 		v.Notes = []string{"It tries again at " + q.until(v.Until) + ", or as soon as its spec changes."}
@@ -242,7 +243,7 @@ func (q *inquiry) unserved() Verdict {
 		Cause: BetweenSteps, Command: editCommand(q.pool),
 		Message: fmt.Sprintf("Pool %s scales in steps, and stays at %s", q.pool.Name, count(int(status.Target), "runner")),
 		Fix:     "Wait, or shorten spec.stepInterval or raise scaleUpValue. Without spec.metrics, every job gets a runner at once.",
-		Notes:   []string{"Its target: " + sentence(status.TargetReason)},
+		Notes:   []string{"Its target: " + text.Sentence(status.TargetReason)},
 	}
 	if last := status.Scaling.LastStepAt; last != nil && q.pool.Spec.StepInterval != nil {
 		if next := last.Add(q.pool.Spec.StepInterval.Duration); next.After(q.Now) {

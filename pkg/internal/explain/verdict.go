@@ -15,6 +15,7 @@ import (
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/scaling"
+	"startline.dev/startline/pkg/internal/text"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -83,7 +84,7 @@ func (q *inquiry) unannounced() Verdict {
 			v.Notes = append(v.Notes, fmt.Sprintf("The webhook of %s to %s is switched off.", hook.Owner, hook.Host))
 		} else if len(lost) > 0 {
 			v.Notes = append(v.Notes, fmt.Sprintf("The webhook of %s to %s has lost %s since then; the last: %s",
-				hook.Owner, hook.Host, count(len(lost), "event"), sentence(lost[0].Outcome)))
+				hook.Owner, hook.Host, count(len(lost), "event"), text.Sentence(lost[0].Outcome)))
 		}
 	}
 	return v
@@ -104,7 +105,7 @@ func (q *inquiry) whenUnseen() Verdict {
 		known = "You may not read the jobs' records"
 	}
 	return Verdict{
-		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + sentence(q.GitHubFault.Error()), Notes: q.troubledPools(),
+		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + text.Sentence(q.GitHubFault.Error()), Notes: q.troubledPools(),
 		Fix: "Compare the job's runs-on with the pools' labels, or ask again with a working credential and the right to read it.",
 	}
 }
@@ -117,7 +118,7 @@ func (q *inquiry) troubledPools() (notes []string) {
 		case !ready:
 			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, message))
 		case pool.Status.Queued > 0:
-			notes = append(notes, fmt.Sprintf("Pool %s has %s; its target: %s", pool.Name, count(int(pool.Status.Queued), "queued job"), sentence(pool.Status.TargetReason)))
+			notes = append(notes, fmt.Sprintf("Pool %s has %s; its target: %s", pool.Name, count(int(pool.Status.Queued), "queued job"), text.Sentence(pool.Status.TargetReason)))
 		}
 	}
 	return notes
@@ -179,7 +180,7 @@ func (q *inquiry) died(r *record.Runner) Verdict {
 	how := strings.TrimPrefix(cmp.Or(r.Message, "no more is known"), string(r.Reason)+": ")
 	return Verdict{
 		Cause:   RunnerDied,
-		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, sentence(how)),
+		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, text.Sentence(how)),
 		Fix:     strings.TrimSpace(cmp.Or(deathFixes[r.Reason], scaling.Fix(r.Reason)) + " The job needs to be run again."),
 	}
 }
@@ -192,8 +193,6 @@ func (q *inquiry) age(since time.Time) string {
 func (q *inquiry) until(at time.Time) string {
 	return fmt.Sprintf("%s (in %s)", at.Local().Format("15:04:05 MST"), duration.HumanDuration(max(at.Sub(q.Now), 0)))
 }
-
-func sentence(s string) string { return strings.TrimRight(s, ". ") + "." }
 
 func count(n int, noun string) string {
 	if n != 1 {

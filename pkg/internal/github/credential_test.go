@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/golang-jwt/jwt/v4"
+
+	"startline.dev/startline/pkg/internal/kubetest"
 )
 
 func dataOf(values map[string]string) secretData {
@@ -169,7 +171,7 @@ func TestEachKindOfHostHasItsOwnAPI(t *testing.T) {
 			keys[keyURL] = web
 			f.secret("app", keys)
 			var urls []string
-			hub := New(Options{Kube: cluster, Namespace: f.namespace, Wrap: func(http.RoundTripper) http.RoundTripper { return inMemory{&urls} }})
+			hub := New(Options{Kube: kubetest.Client, Namespace: f.namespace, Wrap: func(http.RoundTripper) http.RoundTripper { return inMemory{&urls} }})
 			pool := f.pool("app")
 			pool.Spec.GitHub.URL = web + path
 			f.must(f.register(hub, pool))

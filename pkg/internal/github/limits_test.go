@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"startline.dev/startline/pkg/internal/kubetest"
 )
 
 func TestTheMinutesBudgetIsSpentAtOnceAndSlides(t *testing.T) {
@@ -76,10 +78,10 @@ func TestARefusedBurstWritesTheLeaseOnceAndBacksOff(t *testing.T) {
 	f.token("github", "t")
 	f.script(always(http.StatusTooManyRequests, ``))
 	hub, pool := f.hub(0), f.pool("github")
-	before, err := plane.Requests(t.Context())
+	before, err := kubetest.Plane.Requests(t.Context())
 	f.must(err)
 	f.burst(hub, pool, 200)
-	after, err := plane.Requests(t.Context())
+	after, err := kubetest.Plane.Requests(t.Context())
 	f.must(err)
 	// The API server renews a Lease of its own every ten seconds.
 	if writes := after.Since(before).Writes("leases"); writes < 1 || writes > 5 {
@@ -158,7 +160,7 @@ func TestALeaseHoldsAnyNumberOfPools(t *testing.T) {
 			}
 		}))
 	}
-	lease, err := cluster.Leases(f.namespace).Get(t.Context(), LeaseName("b"), metav1.GetOptions{})
+	lease, err := kubetest.Client.Leases(f.namespace).Get(t.Context(), LeaseName("b"), metav1.GetOptions{})
 	f.must(err)
 	if state := ParseLease(lease); state.Credential != "b" || state.Round != time.Hour || state.Quota.Remaining != 12 {
 		t.Errorf("read back %s, %s, %+v", state.Credential, state.Round, state.Quota)

@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,30 +21,12 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/kube"
-	"startline.dev/startline/test/controlplane"
+	"startline.dev/startline/pkg/internal/kubetest"
 )
 
-var (
-	plane      *controlplane.ControlPlane
-	cluster    *kube.Client
-	namespaces atomic.Int64
-)
+var namespaces atomic.Int64
 
-func TestMain(m *testing.M) {
-	var err error
-	if plane, err = controlplane.Start(controlplane.Options{}); err != nil {
-		log.Fatal(err)
-	}
-	code := 1
-	if cluster, err = kube.New(plane.Config); err == nil {
-		code = m.Run()
-	} else {
-		log.Print(err)
-	}
-	plane.Stop()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { kubetest.Main(m) }
 
 var appKey = sync.OnceValue(func() *rsa.PrivateKey {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
@@ -81,7 +61,7 @@ func newFixture(t *testing.T) *fixture {
 		T: t, namespace: fmt.Sprint("system-", namespaces.Add(1)),
 		clock: clocktesting.NewFakeClock(time.Now().Truncate(time.Second)), answer: agreeable,
 	}
-	f.must(plane.CreateNamespace(t.Context(), f.namespace))
+	f.must(kubetest.Plane.CreateNamespace(t.Context(), f.namespace))
 	server := httptest.NewServer(f)
 	t.Cleanup(server.Close)
 	f.url = server.URL
@@ -150,7 +130,7 @@ func (f *fixture) wantCalls(want int) {
 
 // hub stands for a process that has just started.
 func (f *fixture) hub(writesPerMinute int) *Hub {
-	return New(Options{Kube: cluster, Namespace: f.namespace, Clock: f.clock, WritesPerMinute: writesPerMinute})
+	return New(Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock, WritesPerMinute: writesPerMinute})
 }
 
 func (f *fixture) token(name, token string) { f.secret(name, map[string]string{keyToken: token}) }
@@ -161,8 +141,8 @@ func (f *fixture) secret(name string, data map[string]string) {
 		data[keyURL] = f.url
 	}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}
-	if _, err := cluster.Secrets(f.namespace).Update(f.Context(), secret, metav1.UpdateOptions{}); err != nil {
-		_, err = cluster.Secrets(f.namespace).Create(f.Context(), secret, metav1.CreateOptions{})
+	if _, err := kubetest.Client.Secrets(f.namespace).Update(f.Context(), secret, metav1.UpdateOptions{}); err != nil {
+		_, err = kubetest.Client.Secrets(f.namespace).Create(f.Context(), secret, metav1.CreateOptions{})
 		f.must(err)
 	}
 }

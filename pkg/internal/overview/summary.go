@@ -12,6 +12,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/scaling"
+	"startline.dev/startline/pkg/internal/stats"
 )
 
 // WaitWindow is how far back waits are counted. Every job that started within it still has its record.
@@ -110,8 +111,7 @@ func (r *Records) wait(pool *v1alpha1.RunnerPool) *Wait {
 		return nil
 	}
 	slices.Sort(waits)
-	nearestRank := func(percent int) float64 { return waits[(len(waits)*percent+99)/100-1] }
-	return &Wait{Jobs: len(waits), P50: nearestRank(50), P95: nearestRank(95), Max: nearestRank(100)}
+	return &Wait{Jobs: len(waits), P50: stats.Percentile(waits, 50), P95: stats.Percentile(waits, 95), Max: stats.Percentile(waits, 100)}
 }
 
 // LiveRunners lists a pool's runners with their jobs, oldest first.

@@ -24,6 +24,8 @@ const (
 	ConfigKey = "jitconfig"
 	// AnnotationRevision holds the Revision of the pool that a pod was built from.
 	AnnotationRevision = "startline.dev/revision"
+	// WorkVolume holds the runner's work folder, where the pool's settings need one.
+	WorkVolume = "work"
 	// DefaultImage is GitHub's runner image.
 	DefaultImage = "ghcr.io/actions/actions-runner:latest"
 )
@@ -34,10 +36,9 @@ const (
 
 	runnerHome  = "/home/runner"
 	runnerGroup = 1001
-	workVolume  = "work"
 )
 
-var workMount = corev1.VolumeMount{Name: workVolume, MountPath: runnerHome + "/_work"}
+var workMount = corev1.VolumeMount{Name: WorkVolume, MountPath: runnerHome + "/_work"}
 
 // doNotEvict keeps cluster-autoscaler and Karpenter from draining a pod's node.
 var doNotEvict = map[string]string{
@@ -122,7 +123,7 @@ func addWorkClaim(pod *corev1.Pod, claim corev1.PersistentVolumeClaimSpec) {
 	if len(claim.AccessModes) == 0 {
 		claim.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	}
-	addVolume(pod, workVolume, corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+	addVolume(pod, WorkVolume, corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
 		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim},
 	}})
 	addMounts(runnerOf(pod), workMount)

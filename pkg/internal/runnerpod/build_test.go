@@ -190,7 +190,7 @@ func TestACompleteDindIsLeftAsItIs(t *testing.T) {
 func TestADindOnAnotherSocket(t *testing.T) {
 	pod := build(t, `containerMode: dind, template: {spec: {initContainers: [{name: prepare, image: tools}], containers: [
 		{name: dind, args: [dockerd, '--host=unix:///run/docker/docker.sock'], volumeMounts: [{name: dind-sock, mountPath: /run/docker}]}]}}`)
-	equal(t, names(pod.Spec.InitContainers), []string{externalsContainer, "prepare", dindContainer})
+	equal(t, names(pod.Spec.InitContainers), []string{externalsContainer, "prepare", DindContainer})
 	equal(t, dindOf(pod).Args, []string{"dockerd", "--host=unix:///run/docker/docker.sock"})
 	equal(t, dindOf(pod).StartupProbe, nil)
 	equal(t, len(dindOf(pod).VolumeMounts), 3)
@@ -212,7 +212,7 @@ func TestKubernetesMode(t *testing.T) {
 			equal(t, env(runner, "ACTIONS_RUNNER_IMAGE") == DefaultImage, spec == "")
 
 			mount := runner.VolumeMounts[len(runner.VolumeMounts)-1]
-			file := findVolume(pod, mount.Name).DownwardAPI.Items[0]
+			file := FindVolume(&pod.Spec, mount.Name).DownwardAPI.Items[0]
 			equal(t, env(runner, envHookTemplate), mount.MountPath+"/"+file.Path)
 			equal(t, file.FieldRef.FieldPath, "metadata.annotations['startline.dev/hook-template']")
 			equal(t, decode[corev1.Pod](t, pod.Annotations["startline.dev/hook-template"]).Annotations, doNotEvict)
@@ -224,7 +224,7 @@ func TestKubernetesMode(t *testing.T) {
 func TestAWorkVolumeIsWritable(t *testing.T) {
 	pod := build(t, "containerMode: dind, workVolumeClaim: {storageClassName: fast}")
 	equal(t, *pod.Spec.SecurityContext.FSGroup, 1001)
-	equal(t, findVolume(pod, "work").Ephemeral.VolumeClaimTemplate.Spec,
+	equal(t, FindVolume(&pod.Spec, "work").Ephemeral.VolumeClaimTemplate.Spec,
 		decode[corev1.PersistentVolumeClaimSpec](t, "{storageClassName: fast, accessModes: [ReadWriteOnce]}"))
 }
 
@@ -262,7 +262,7 @@ func TestCABundle(t *testing.T) {
 	pod := build(t, "containerMode: dind, caBundle: {name: company, key: root.pem}")
 	runner, dind := runnerOf(pod), dindOf(pod)
 	mount := runner.VolumeMounts[len(runner.VolumeMounts)-1]
-	equal(t, *findVolume(pod, mount.Name).ConfigMap,
+	equal(t, *FindVolume(&pod.Spec, mount.Name).ConfigMap,
 		decode[corev1.ConfigMapVolumeSource](t, "{name: company, items: [{key: root.pem, path: "+mount.SubPath+"}]}"))
 	equal(t, mount.MountPath, "/usr/local/share/ca-certificates/startline.crt")
 	equal(t, env(runner, "NODE_EXTRA_CA_CERTS"), mount.MountPath)

@@ -62,7 +62,7 @@ func isReserved(key string) bool { return strings.HasPrefix(key, v1alpha1.GroupV
 func checkContainers(spec *corev1.PodSpec, dind bool) error {
 	for i := range spec.InitContainers {
 		container, path := &spec.InitContainers[i], podSpecPath.Child("initContainers").Index(i)
-		builtIn := dind && (container.Name == dindContainer || container.Name == externalsContainer)
+		builtIn := dind && (container.Name == DindContainer || container.Name == externalsContainer)
 		switch {
 		case container.Name == Container:
 			return field.Forbidden(path.Child("name"), "the runner belongs under containers")
@@ -79,7 +79,7 @@ func checkContainers(spec *corev1.PodSpec, dind bool) error {
 			if err := checkRunner(container, path); err != nil {
 				return err
 			}
-		case dind && container.Name == dindContainer:
+		case dind && container.Name == DindContainer:
 		case find(spec.Containers, Container) == nil:
 			// More likely a misnamed runner than a sidecar, and jobs would silently run in the wrong image.
 			return field.Required(podSpecPath.Child("containers"), "one container must be named runner; '- name: runner' alone gives the default one")

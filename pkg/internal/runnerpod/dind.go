@@ -8,26 +8,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// The container and the volumes that containerMode: dind adds.
 const (
-	dindContainer      = "dind"
+	DindContainer   = "dind"
+	SocketVolume    = "dind-sock"
+	ExternalsVolume = "dind-externals"
+)
+
+const (
 	externalsContainer = "init-dind-externals"
-	socketVolume       = "dind-sock"
-	externalsVolume    = "dind-externals"
 	dockerSocket       = "unix:///var/run/docker.sock"
 )
 
-var socketMount = corev1.VolumeMount{Name: socketVolume, MountPath: "/var/run"}
+var socketMount = corev1.VolumeMount{Name: SocketVolume, MountPath: "/var/run"}
 
 // addDind runs a Docker daemon beside the runner. It is a native sidecar, so it is up before the runner
 // can take a job, and ends when the runner does.
 func addDind(pod *corev1.Pod) {
-	for _, name := range []string{workVolume, socketVolume, externalsVolume} {
+	for _, name := range []string{WorkVolume, SocketVolume, ExternalsVolume} {
 		addVolume(pod, name, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	}
 	placeDind(&pod.Spec)
 	runner := runnerOf(pod)
 	completeExternals(find(pod.Spec.InitContainers, externalsContainer), runner)
-	completeDind(find(pod.Spec.InitContainers, dindContainer))
+	completeDind(find(pod.Spec.InitContainers, DindContainer))
 	addEnv(runner,
 		corev1.EnvVar{Name: "DOCKER_HOST", Value: dockerSocket},
 		corev1.EnvVar{Name: "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS", Value: "120"},
@@ -40,11 +44,11 @@ func placeDind(spec *corev1.PodSpec) {
 	if find(spec.InitContainers, externalsContainer) == nil {
 		spec.InitContainers = slices.Insert(spec.InitContainers, 0, corev1.Container{Name: externalsContainer})
 	}
-	if find(spec.InitContainers, dindContainer) != nil {
+	if find(spec.InitContainers, DindContainer) != nil {
 		return
 	}
-	dind, at := corev1.Container{Name: dindContainer}, indexOf(spec.InitContainers, externalsContainer)+1
-	if i := indexOf(spec.Containers, dindContainer); i >= 0 {
+	dind, at := corev1.Container{Name: DindContainer}, indexOf(spec.InitContainers, externalsContainer)+1
+	if i := indexOf(spec.Containers, DindContainer); i >= 0 {
 		dind = spec.Containers[i]
 		spec.Containers = slices.Delete(spec.Containers, i, i+1)
 	}
@@ -69,7 +73,7 @@ func completeExternals(externals, runner *corev1.Container) {
 	if len(externals.Command) == 0 && len(externals.Args) == 0 {
 		externals.Command = []string{"cp", "-r", runnerHome + "/externals/.", target}
 	}
-	addMounts(externals, corev1.VolumeMount{Name: externalsVolume, MountPath: target})
+	addMounts(externals, corev1.VolumeMount{Name: ExternalsVolume, MountPath: target})
 }
 
 func completeDind(dind *corev1.Container) {
@@ -88,7 +92,7 @@ func completeDind(dind *corev1.Container) {
 		}
 	}
 	addEnv(dind, corev1.EnvVar{Name: "DOCKER_GROUP_GID", Value: "123"})
-	addMounts(dind, workMount, socketMount, corev1.VolumeMount{Name: externalsVolume, MountPath: runnerHome + "/externals"})
+	addMounts(dind, workMount, socketMount, corev1.VolumeMount{Name: ExternalsVolume, MountPath: runnerHome + "/externals"})
 }
 
 // hasOwnCommandLine tells a whole command line from a few extra flags, such as a mirror or an MTU.

@@ -34,7 +34,7 @@ func addHooks(pod *corev1.Pod) {
 		corev1.EnvVar{Name: "ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER", Value: "true"},
 	)
 	// The hooks look for the claim POD-work, which is what an ephemeral volume named work gets.
-	if work := findVolume(pod, workVolume); work != nil && work.Ephemeral != nil {
+	if work := FindVolume(&pod.Spec, WorkVolume); work != nil && work.Ephemeral != nil {
 		addEnv(runner, corev1.EnvVar{Name: envHooks, Value: runnerHome + "/k8s/index.js"})
 		addMounts(runner, workMount)
 	} else {

@@ -41,16 +41,17 @@ func addMounts(container *corev1.Container, defaults ...corev1.VolumeMount) {
 	}
 }
 
-func findVolume(pod *corev1.Pod, name string) *corev1.Volume {
-	if i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
-		return &pod.Spec.Volumes[i]
+// FindVolume points into the spec's volumes, or is nil.
+func FindVolume(spec *corev1.PodSpec, name string) *corev1.Volume {
+	if i := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
+		return &spec.Volumes[i]
 	}
 	return nil
 }
 
 // addVolume adds a volume unless the pod has one of that name.
 func addVolume(pod *corev1.Pod, name string, source corev1.VolumeSource) {
-	if findVolume(pod, name) == nil {
+	if FindVolume(&pod.Spec, name) == nil {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 	}
 }

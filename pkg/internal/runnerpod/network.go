@@ -34,7 +34,7 @@ func ProxyFromEnvironment() *v1alpha1.Proxy {
 
 // dindOf finds the Docker daemon, whether the container mode or the template brought it.
 func dindOf(pod *corev1.Pod) *corev1.Container {
-	return cmp.Or(find(pod.Spec.InitContainers, dindContainer), find(pod.Spec.Containers, dindContainer))
+	return cmp.Or(find(pod.Spec.InitContainers, DindContainer), find(pod.Spec.Containers, DindContainer))
 }
 
 func addProxy(pod *corev1.Pod, proxy v1alpha1.Proxy) {

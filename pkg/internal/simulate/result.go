@@ -10,6 +10,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/runnerpod"
 	"startline.dev/startline/pkg/internal/scaling"
+	"startline.dev/startline/pkg/internal/stats"
 )
 
 // coolDown is how long the pools are watched after the last job, so that slow scaling down has its cost.
@@ -97,7 +98,7 @@ func percentiles(waits []time.Duration) Percentiles {
 		return Percentiles{}
 	}
 	slices.Sort(waits)
-	at := func(percent int) float64 { return waits[(len(waits)*percent+99)/100-1].Seconds() }
+	at := func(percent int) float64 { return stats.Percentile(waits, percent).Seconds() }
 	return Percentiles{P50: at(50), P90: at(90), P99: at(99), Max: at(100)}
 }
 

@@ -3,9 +3,7 @@ package survey
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -17,33 +15,17 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/github"
-	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/kubetest"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/webhook"
-	"startline.dev/startline/test/controlplane"
 )
 
 var (
-	plane      *controlplane.ControlPlane
-	cluster    *kube.Client
 	namespaces atomic.Int64
 	start      = time.Date(2026, 3, 3, 12, 0, 0, 0, time.UTC)
 )
 
-func TestMain(m *testing.M) {
-	var err error
-	if plane, err = controlplane.Start(controlplane.Options{}); err != nil {
-		log.Fatal(err)
-	}
-	code := 1
-	if cluster, err = kube.New(plane.Config); err == nil {
-		code = m.Run()
-	} else {
-		log.Print(err)
-	}
-	plane.Stop()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { kubetest.Main(m) }
 
 // fixture is an install with one pool, linux, whose records change only as the findings say.
 type fixture struct {
@@ -64,7 +46,7 @@ func newFixture(t testing.TB, repositories int) *fixture {
 		TB: t, github: &fakeGitHub{jobs: map[string][]webhook.Job{}},
 		namespace: fmt.Sprint("system-", namespaces.Add(1)), clock: clocktesting.NewFakeClock(start),
 	}
-	f.must(plane.CreateNamespace(t.Context(), f.namespace))
+	f.must(kubetest.Plane.CreateNamespace(t.Context(), f.namespace))
 	f.github.addRepositories(repositories, start)
 	server := httptest.NewServer(f.github)
 	t.Cleanup(server.Close)
@@ -97,12 +79,12 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) token(name string) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"github_token": name, "github_url": f.url}}
-	_, err := cluster.Secrets(f.namespace).Create(f.Context(), secret, metav1.CreateOptions{})
+	_, err := kubetest.Client.Secrets(f.namespace).Create(f.Context(), secret, metav1.CreateOptions{})
 	f.must(err)
 }
 
 func (f *fixture) hub() *github.Hub {
-	return github.New(github.Options{Kube: cluster, Namespace: f.namespace, Clock: f.clock})
+	return github.New(github.Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock})
 }
 
 // add makes a job in a run of its own, with no webhook.

@@ -27,3 +27,6 @@ func Line(s string) string {
 		return ' '
 	}, s)
 }
+
+// Sentence ends s with one full stop.
+func Sentence(s string) string { return strings.TrimRight(s, ". ") + "." }
