@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -27,7 +29,12 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	format := addOutputFlag(cmd)
+	webhookURL := cmd.Flags().String("webhook-url", "", "where GitHub reaches startline, if not at the\nKnative address of source")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		address, err := parseWebhookURL(*webhookURL)
+		if err != nil {
+			return err
+		}
 		cluster, err := flags.cluster()
 		if err != nil {
 			return err
@@ -38,6 +45,7 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		if err != nil {
 			return fmt.Errorf("examining the cluster: %w", err)
 		}
+		facts.WebhookURL = address
 		report := doctor.Diagnose(facts)
 		if format.structured() {
 			err = format.print(cmd.OutOrStdout(), report)
@@ -50,6 +58,18 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		return err
 	}
 	return cmd
+}
+
+// parseWebhookURL gives nil for none. It never repeats the URL, which may hold a secret.
+func parseWebhookURL(raw string) (*url.URL, error) {
+	if raw == "" {
+		return nil, nil
+	}
+	address, err := url.Parse(raw)
+	if err != nil || address.Host == "" {
+		return nil, errors.New("--webhook-url must be a URL such as https://startline.example.com")
+	}
+	return address, nil
 }
 
 func (p *page) findings(report doctor.Report) error {

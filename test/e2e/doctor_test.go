@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func (u cliUser) doctor(wanted ...string) {
 			Healthy  bool
 			Findings []struct{ Result, Check, Subject, Message, Fix string }
 		}
-		code, err := u.decode(&report, "doctor")
+		code, err := u.decode(&report, "doctor", "--webhook-url="+u.WebhookURL)
 		if err != nil {
 			return err
 		}
@@ -140,6 +141,17 @@ func TestDoctorChecksTheWebhookQuotaAndSweep(t *testing.T) {
 	u.GitHub.FilterDeliveries(nil)
 	u.GitHub.SetWebhook(simgithub.Hook{URL: u.WebhookURL, Secret: u.WebhookSecret, App: app.ID})
 	u.doctor("ok credential github: reads jobs", "ok webhook the App: ")
+	u.expect(u.run("doctor"), 0, "skip webhook the App:", "--webhook-url")
+	u.expect(u.run("doctor", "--webhook-url", "startline"), 2, "must be a URL")
+
+	// The App's hook is ARC's, and startline's is the organisation's.
+	arc := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(arc.Close)
+	u.GitHub.SetWebhook(simgithub.Hook{URL: arc.URL, Secret: "ARC's", App: app.ID})
+	u.doctor("warn webhook orgs/acme: those found go to " + arc.Listener.Addr().String())
+	u.GitHub.SetWebhook(simgithub.Hook{URL: u.WebhookURL})
+	u.doctor("fail webhook orgs/acme: has no secret")
+	u.GitHub.SetWebhook(simgithub.Hook{URL: u.WebhookURL, Secret: u.WebhookSecret, App: app.ID})
 
 	// The job's record shows that time has passed, with no sweep.
 	u.Advance(10 * time.Minute)

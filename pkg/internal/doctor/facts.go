@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -44,6 +45,8 @@ type Facts struct {
 	// RunnerNamespaces are those that the services are told to serve.
 	RunnerNamespaces []string
 	Shape            Shape
+	// WebhookURL is the operator's word on where GitHub reaches startline, or nil. Nothing is sent to it.
+	WebhookURL *url.URL
 	// Shipped is what this build would install.
 	Shipped []*Object
 

@@ -124,8 +124,7 @@ func (f *Facts) present(found *findings, kind, name string, object *Object) bool
 
 func (f *Facts) checkService(found *findings, service *Object) {
 	address, _ := url.Parse(service.Status.URL)
-	internal := address != nil && strings.Contains(address.Hostname()+".", ".svc.")
-	if service.Name == "source" && internal {
+	if service.Name == "source" && address != nil && clusterLocal(address) {
 		found.add(Warning, service.Name, "Its address is cluster-local, so GitHub reaches it only through a route of your own.",
 			"Name a domain in Knative's ConfigMap config-domain.")
 	}
@@ -138,6 +137,8 @@ func (f *Facts) checkService(found *findings, service *Object) {
 		}
 	}
 }
+
+func clusterLocal(address *url.URL) bool { return strings.Contains(address.Hostname()+".", ".svc.") }
 
 func (f *Facts) checkEventing() []Finding {
 	if f.Shape != FiveServices && f.Shape != OneFunction {

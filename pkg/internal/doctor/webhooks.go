@@ -30,43 +30,63 @@ func (f *Facts) checkWebhooks() []Finding {
 				hooks, complete = append(hooks, other.Hooks...), complete || other.HooksFault == nil
 			}
 		}
-		switch {
-		case len(hooks) > 0:
-			f.judgeHooks(&found, f.ours(hooks))
-		case complete:
-			found.add(Warning, site.Scope, "No webhook for Workflow jobs was found. Unless one is set elsewhere, jobs wait for sweep.",
-				"Add one in the settings of the App or of "+site.Scope+", with the secret in startline-webhook.")
-		default:
-			found.add(Skipped, site.Scope, "No credential may list the webhooks.", "")
-		}
+		f.judgeScope(&found, site.Scope, hooks, complete)
 	}
 	return found.list
 }
 
-// ours leaves out other programs' hooks, if any hook is known to point at source.
-func (f *Facts) ours(hooks []github.Hook) []github.Hook {
-	source := f.Services.named("source")
-	if source == nil {
-		return hooks
+// judgeScope leaves out other programs' hooks, such as ARC's, if it knows where ours must go.
+func (f *Facts) judgeScope(found *findings, scope string, hooks []github.Hook, complete bool) {
+	address := f.webhookAddress()
+	var ours []github.Hook
+	var elsewhere []string
+	for _, hook := range hooks {
+		if address == nil || hook.GoesTo(address) {
+			ours = append(ours, hook)
+		} else if !slices.Contains(elsewhere, hook.Host) {
+			elsewhere = append(elsewhere, hook.Host)
+		}
 	}
-	address, err := url.Parse(source.Status.URL)
-	own := slices.DeleteFunc(slices.Clone(hooks), func(hook github.Hook) bool { return err != nil || hook.Host != address.Host })
-	if len(own) == 0 {
-		return hooks
+	add := "Add one in the settings of the App or of " + scope + ", with the secret in startline-webhook."
+	switch {
+	case len(ours) > 0:
+		f.judgeHooks(found, ours, address != nil)
+	case len(hooks) > 0:
+		found.add(Warning, scope,
+			fmt.Sprintf("No webhook that can be listed goes to startline's address at %s; those found go to %s. Unless one is set elsewhere, jobs wait for sweep.", address.Host, some(elsewhere)),
+			add+" If one of those leads to startline, name it with --webhook-url.")
+	case complete:
+		found.add(Warning, scope, "No webhook for Workflow jobs was found. Unless one is set elsewhere, jobs wait for sweep.", add)
+	default:
+		found.add(Skipped, scope, "No credential may list the webhooks.", "")
 	}
-	return own
 }
 
-// judgeHooks fails none while another works, since a broken one may then be another program's.
-func (f *Facts) judgeHooks(found *findings, hooks []github.Hook) {
+// webhookAddress is where GitHub reaches startline, or nil if that is through a route of the operator's own.
+func (f *Facts) webhookAddress() *url.URL {
+	source := f.Services.named("source")
+	if f.WebhookURL != nil || source == nil {
+		return f.WebhookURL
+	}
+	if address, err := url.Parse(source.Status.URL); err == nil && address.Host != "" && !clusterLocal(address) {
+		return address
+	}
+	return nil
+}
+
+// judgeHooks fails none while another works, and passes none that may be another program's.
+func (f *Facts) judgeHooks(found *findings, hooks []github.Hook, ours bool) {
 	var verdicts []Finding
 	for _, hook := range hooks {
 		verdicts = append(verdicts, f.judgeHook(hook))
 	}
 	oneWorks := slices.ContainsFunc(verdicts, func(v Finding) bool { return v.Result != Failure })
 	for i, v := range verdicts {
-		if v.Result == Failure && oneWorks {
+		switch {
+		case v.Result == Failure && oneWorks:
 			v.Result = Warning
+		case v.Result == OK && !ours:
+			v.Result, v.Message = Skipped, v.Message+" It may be another program's: give startline's address with --webhook-url."
 		}
 		found.add(v.Result, hooks[i].Owner, v.Message, v.Fix)
 	}

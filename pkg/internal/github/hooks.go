@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
+
+	"startline.dev/startline/pkg/internal/scope"
 )
 
 // Hook is a webhook that carries workflow_job events.
@@ -19,6 +22,14 @@ type Hook struct {
 	// Deliveries are the latest attempts, newest first. Unread is true if GitHub did not give them.
 	Deliveries []Delivery
 	Unread     bool
+
+	path string
+}
+
+// GoesTo tells whether deliveries go to an address. One with no path stands for its whole host.
+func (h Hook) GoesTo(address *url.URL) bool {
+	path := strings.Trim(address.Path, "/")
+	return h.Host == scope.Host(address) && (path == "" || path == h.path)
 }
 
 // Delivery is one attempt to deliver an event. A redelivery keeps the GUID.
@@ -69,14 +80,13 @@ func (l listedHook) carriesJobs() bool {
 // it gives those that it found.
 func (s *Session) Hooks(ctx context.Context) (hooks []Hook, err error) {
 	if s.IsApp() {
-		if hooks, err = s.appHook(ctx); len(hooks) > 0 {
-			return hooks, err
-		}
+		hooks, err = s.appHook(ctx)
 	}
 	if s.Scope.Enterprise != "" {
-		return nil, fmt.Errorf("GitHub does not list the webhooks of %s", s.Scope.Path())
+		return hooks, fmt.Errorf("GitHub does not list the webhooks of %s", s.Scope.Path())
 	}
-	hooks, scopeErr := s.hooksOf(ctx, s.Scope.Path())
+	own, scopeErr := s.hooksOf(ctx, s.Scope.Path())
+	hooks = append(hooks, own...)
 	if s.Scope.Repository != "" {
 		// The owner may be a user, or closed to this credential.
 		inherited, _ := s.hooksOf(ctx, "orgs/"+s.Scope.Owner)
@@ -113,7 +123,7 @@ func (s *Session) hooksOf(ctx context.Context, owner string) (hooks []Hook, err 
 func (s *Session) readHook(ctx context.Context, owner, path string, listed listedHook) (hook Hook, err error) {
 	hook = Hook{Owner: owner, Active: listed.Active, Signed: listed.Config.Secret != ""}
 	if address, err := url.Parse(listed.Config.URL); err == nil {
-		hook.Host = address.Host
+		hook.Host, hook.path = scope.Host(address), strings.Trim(address.Path, "/")
 	}
 	hook.Deliveries, _, err = Get[[]Delivery](ctx, s, PagePath(path+"/deliveries", 1))
 	hook.Unread = err != nil
