@@ -111,6 +111,9 @@ func TestWhyNamesWhatKeepsAJobFromEveryPool(t *testing.T) {
 	u.why(u.queueURL("linux", simgithub.JobSpec{Repository: "site"}), "RunnerGroupNotAllowed", "public repositories")
 	u.why(u.GitHubURL+"/other/web/actions/runs/1/job/2", "NoPoolInScope", "other/web")
 	u.why(u.queueURL("gpu-large", simgithub.JobSpec{Waiting: true}), "AwaitingApproval", "approve")
+	empty := u.GitHub.AddEmptyRun("web")
+	u.why(fmt.Sprint(u.GitHubURL, "/acme/web/actions/runs/", empty), "HeldByGitHub", fmt.Sprint("Run ", empty), "no job for it yet")
+	u.expect(u.run("why", u.GitHubURL+"/acme/web/actions/runs/1"), 2, "neither startline nor GitHub knows")
 
 	u.Settle()
 	u.GitHub.FilterDeliveries(func(simgithub.Delivery) simgithub.Fate { return simgithub.Fate{Fail: true} })

@@ -81,6 +81,13 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 				g.adopt(ctx, s, repository, jobs)
 				return
 			}
+			if err == nil && query.Job == 0 {
+				var run *github.Run
+				if run, err = s.Run(ctx, repository, query.Run); run != nil {
+					g.adoptRun(query, run)
+					return
+				}
+			}
 			if err != nil {
 				g.noteLimit(err)
 				faults = append(faults, err)
@@ -110,6 +117,17 @@ func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs
 		}
 		g.Subjects = append(g.Subjects, subject)
 		g.NoEarlierThan(job.CreatedAt, job.CompletedAt)
+	}
+}
+
+// adoptRun makes a run that lists no job the subject. Records stay, since the API may lag behind
+// the webhooks, unless they are all of an earlier attempt.
+func (g *gatherer) adoptRun(query Query, run *github.Run) {
+	current := func(s Subject) bool { return s.Record.Phase() != v1alpha1.JobDone || run.Status == webhook.Completed }
+	if !slices.ContainsFunc(g.Subjects, current) {
+		g.Subjects = []Subject{{EmptyRun: run, Spec: v1alpha1.WorkflowJobSpec{
+			Host: query.Host, RunID: query.Run, Repository: query.Repository, Workflow: run.Workflow, URL: run.HTMLURL,
+		}}}
 	}
 }
 

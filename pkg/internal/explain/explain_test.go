@@ -88,3 +88,20 @@ func TestARunnerThatTookAJobWasOnlineThoughItsRecordLags(t *testing.T) {
 		t.Errorf("got %+v", online)
 	}
 }
+
+func TestARunWithNoJobsGoesByItsOwnState(t *testing.T) {
+	for run, want := range map[github.Run]Cause{
+		{Status: "action_required"}:                          AwaitingApproval,
+		{Status: "waiting"}:                                  AwaitingApproval,
+		{Status: "completed", Conclusion: "action_required"}: AwaitingApproval,
+		{Status: "pending"}:                                  HeldByGitHub,
+		{Status: "queued"}:                                   HeldByGitHub,
+		{Status: "completed", Conclusion: "startup_failure"}: Finished,
+	} {
+		facts := queuedJob()
+		facts.Subjects = []Subject{{EmptyRun: &run}}
+		if got := Explain(facts)[0]; got.Cause != want || got.State != run.Status || got.Pool != "" || want.Problem() && got.Fix == "" {
+			t.Errorf("%+v: got %+v, want %s", run, got, want)
+		}
+	}
+}

@@ -35,6 +35,8 @@ type Subject struct {
 	Spec   v1alpha1.WorkflowJobSpec
 	Record *v1alpha1.WorkflowJob
 	GitHub *github.TimedJob
+	// EmptyRun stands in for the jobs of a run that has none.
+	EmptyRun *github.Run
 }
 
 // Cause names an answer in one word, for scripts.

@@ -46,6 +46,10 @@ type line struct {
 func Explain(facts *Facts) []Report {
 	var reports []Report
 	for _, q := range facts.inquiries() {
+		if q.EmptyRun != nil {
+			reports = append(reports, Report{Job: q.Spec, State: q.state, Timeline: []Stage{}, Verdict: emptyRunVerdict(q.EmptyRun)})
+			continue
+		}
 		report := Report{Job: q.Spec, State: q.state, Runner: q.runnerName(), Timeline: q.timeline(), Verdict: q.verdict()}
 		if pool := cmp.Or(q.pool, q.nearestIfQueued()); pool != nil {
 			report.Pool = pool.Key()
@@ -68,6 +72,10 @@ func (f *Facts) inquiries() []*inquiry {
 	for i, subject := range f.Subjects {
 		q := &inquiry{Facts: f, Subject: subject, view: view}
 		inquiries[i] = q
+		if q.EmptyRun != nil {
+			q.state = cmp.Or(q.EmptyRun.Status, stateUnknown)
+			continue
+		}
 		q.runner = q.taker()
 		q.state = q.currentState()
 		switch {
