@@ -42,20 +42,33 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 	if len(data) > MaxSize {
 		return nil, Problems{{File: name, Message: fmt.Sprintf("is larger than %d MiB; split it", MaxSize>>20)}}
 	}
-	var documents []Document
-	room := int64(MaxSize)
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var root yaml.Node
-		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
+	roots, isJSON := jsonRoots(data)
+	if !isJSON {
+		if roots, err = yamlRoots(data); err != nil {
 			return nil, syntaxProblem(name, 0, err)
 		}
-		found, err := split(name, root.Content[0], &room)
+	}
+	var documents []Document
+	room := int64(MaxSize)
+	for _, root := range roots {
+		found, err := split(name, root, &room)
 		if err != nil {
-			return nil, syntaxProblem(name, root.Content[0].Line, err)
+			return nil, syntaxProblem(name, root.Line, err)
 		}
 		documents = append(documents, found...)
+	}
+	return documents, nil
+}
+
+func yamlRoots(data []byte) (roots []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		roots = append(roots, document.Content[0])
 	}
 }
 
@@ -172,9 +185,6 @@ func syntaxProblem(name string, line int, err error) Problems {
 
 // LineOf gives the line of a field such as spec.metrics[0].type, or else of the nearest field around it.
 func (d Document) LineOf(field string) int {
-	if d.node == nil {
-		return d.Line
-	}
 	_, line := locate(d.node, field)
 	return line
 }

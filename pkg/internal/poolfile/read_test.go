@@ -100,6 +100,7 @@ func TestEveryWayToSaveAFileGivesTheSamePool(t *testing.T) {
 		"merge key":       strings.Replace(fullPool, "priority: 10", "<<: {priority: 10}", 1),
 		"JSON":            string(asJSON),
 		"JSON with tabs":  strings.ReplaceAll(string(asJSON), "{", "{\n\t"),
+		"escaped slashes": "\ufeff" + strings.ReplaceAll(string(asJSON), "/", `\/`),
 		"List":            `{"apiVersion": "v1", "kind": "List", "items": [` + string(asJSON) + `]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,6 +108,20 @@ func TestEveryWayToSaveAFileGivesTheSamePool(t *testing.T) {
 				t.Errorf("got %+v", got)
 			}
 		})
+	}
+}
+
+func TestJSONValuesMayFollowEachOtherAndKeepTheirLines(t *testing.T) {
+	const pool = `{"apiVersion": "startline.dev\/v1alpha1", "kind": "RunnerPool",
+ "metadata": {"name": "no", "labels": null, "annotations": {"note": "\ud83d\ude80"}},
+ "spec": {"github": {"url": "https://github.com/acme", "credentials": ["github"]},
+  "paused": true, "minRunners": 2}}`
+	pools, err := read(pool + pool + "\n" + strings.Replace(pool, "minRunners", "minrunners", 1))
+	if want := "pool.yaml:11: spec.minrunners: unknown field; did you mean minRunners?"; fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	if len(pools) != 2 || pools[1].Name != "no" || pools[1].Annotations["note"] != "🚀" || !pools[1].Spec.Paused {
+		t.Errorf("got %+v", pools)
 	}
 }
 
@@ -119,6 +134,9 @@ func TestBadFiles(t *testing.T) {
 		{header + "spec:\n\tlabels: []\n", "pool.yaml:4: cannot be read as YAML or JSON: found character that cannot start any token (indent with spaces"},
 		{named("a") + "spec: {}\n", `pool.yaml:5: cannot be read as YAML or JSON: mapping key "spec" already defined at line 4`},
 		{header + "metadata:\n  name: {{ .Values.name }}\n", "pool.yaml:4: cannot be read as YAML or JSON: a field's name must be text"},
+		{`{"kind": "A"} {"kind": "B"`, "cannot be read as YAML or JSON"},
+		{`{"kind": "A", "kind": "B"}`, `"kind" already defined`},
+		{strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000), "max depth"},
 		{"- a\n", "expected an object with apiVersion and kind, found a list"},
 		{"spec: {}\n", "pool.yaml:1: kind: is required"},
 		{strings.Replace(named("a"), "RunnerPool", "runnerpool", 1), "pool.yaml:2: kind: unknown kind; did you mean RunnerPool?"},
@@ -140,6 +158,7 @@ func FuzzRead(f *testing.F) {
 	for _, file := range goodPools {
 		f.Add(file)
 	}
+	f.Add(`{"kind": "a\/b", "items": [1e3, null, true]} {}`)
 	for _, bad := range badPools {
 		f.Add(bad.file)
 	}
