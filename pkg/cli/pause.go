@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/overview"
@@ -127,19 +128,27 @@ func (p *pauser) choose(ctx context.Context, names []string) (err error) {
 	return nil
 }
 
-// follow prints a line whenever a pool's progress changes.
+// follow prints a line whenever a pool's progress changes. While it waits, it outlasts a failed read.
 func (p *pauser) follow(ctx context.Context, out *page, wait bool, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	shown := map[*v1alpha1.RunnerPool]string{}
 	for {
 		done := true
 		for _, pool := range p.pools {
-			drain, err := p.cluster.Drain(ctx, pool)
-			if err != nil {
-				return err
+			drain, err := p.read(ctx, pool)
+			progress := describeDrain(drain)
+			switch {
+			case err == nil:
+			// Rights that were never there will not come; later, a restarting API server refuses for a moment.
+			case !wait, errors.Is(err, overview.ErrResumed), apierrors.IsForbidden(err) && shown[pool] == "":
+				return errors.Join(out.flush(), err)
+			case ctx.Err() != nil:
+				progress = shown[pool]
+			default:
+				progress = "cannot be read just now: " + err.Error()
 			}
-			done = done && drain.Done()
-			if progress := describeDrain(drain); progress != shown[pool] {
+			done = done && err == nil && drain.Done()
+			if progress != shown[pool] {
 				shown[pool] = progress
 				out.paragraph(faint, time.Now().Format(time.TimeOnly)+"  ", plain, pool.Name+": "+progress)
 			}
@@ -152,6 +161,12 @@ func (p *pauser) follow(ctx context.Context, out *page, wait bool, timeout time.
 			return errors.Join(out.flush(), errProblem)
 		}
 	}
+}
+
+func (p *pauser) read(ctx context.Context, pool *v1alpha1.RunnerPool) (overview.Drain, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return p.cluster.Drain(ctx, pool)
 }
 
 func describeDrain(drain overview.Drain) string {

@@ -6,15 +6,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -221,6 +228,52 @@ func TestDrainWaitsForJobsAndResumeServesTheRest(t *testing.T) {
 	}
 	u.expect(u.run("pause", twin), 2, "choose with -n")
 	u.expect(u.run("pause", u.RunnerNamespaces[1]+"/"+twin), 0, twin+" paused")
+}
+
+// behindProxy reaches the API server through a proxy, which answers 503 while down is set.
+func (u cliUser) behindProxy(down *atomic.Bool) cliUser {
+	config, err := clientcmd.BuildConfigFromFlags("", u.kubeconfig)
+	u.Must(err)
+	server, err := url.Parse(config.Host)
+	u.Must(err)
+	forward := httputil.NewSingleHostReverseProxy(server)
+	forward.Transport, err = rest.TransportFor(config)
+	u.Must(err)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	u.t.Cleanup(proxy.Close)
+	u.kubeconfig = filepath.Join(u.t.TempDir(), "kubeconfig")
+	u.Must(controlplane.WriteKubeconfig(u.kubeconfig, &rest.Config{Host: proxy.URL}, u.Namespace))
+	return u
+}
+
+func TestDrainOutlastsAnOutageButNotAResume(t *testing.T) {
+	t.Parallel()
+	u := newCLIUser(t, world.Options{})
+	u.CreatePool("linux")
+	u.QueueJobs("linux", 1, 0)
+	u.AwaitRunners(v1alpha1.RunnerBusy, 1)
+
+	var down atomic.Bool
+	drain := u.behindProxy(&down).command("drain", "linux", "--wait")
+	var stderr bytes.Buffer
+	drain.Stderr = &stderr
+	until := u.follow(drain)
+	until("linux: 1 busy")
+	down.Store(true)
+	until("linux: cannot be read just now")
+	down.Store(false)
+	until("linux: 1 busy")
+	u.expect(u.run("resume", "linux"), 0, "linux resumed")
+	defer time.AfterFunc(world.Timeout, func() { _ = drain.Process.Kill() }).Stop()
+	if err := drain.Wait(); drain.ProcessState.ExitCode() != 2 || !strings.Contains(stderr.String(), "pool linux was resumed") {
+		t.Errorf("after a resume: got %v and %q", err, &stderr)
+	}
 }
 
 func TestTheProgramIsAKubectlPluginThatCompletesPoolNames(t *testing.T) {

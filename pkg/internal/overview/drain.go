@@ -2,6 +2,7 @@ package overview
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,9 @@ func (c *Cluster) SetPaused(ctx context.Context, pool *v1alpha1.RunnerPool, paus
 	return err
 }
 
+// ErrResumed means that a drain will not end, since someone has undone the pause.
+var ErrResumed = errors.New("was resumed")
+
 // Drain is how far a paused pool is from having no runners.
 type Drain struct {
 	// Noticed is true once score has seen the pause, and so creates no more runners.
@@ -38,7 +42,7 @@ func (c *Cluster) Drain(ctx context.Context, pool *v1alpha1.RunnerPool) (Drain, 
 		return Drain{}, err
 	}
 	if current != nil && !current.Spec.Paused {
-		return Drain{}, fmt.Errorf("pool %s was resumed", pool.Name)
+		return Drain{}, fmt.Errorf("pool %s %w", pool.Name, ErrResumed)
 	}
 	drain := Drain{Noticed: current == nil || current.Status.ObservedGeneration == current.Generation}
 	live := fmt.Sprintf("%s=%s,%s!=%s", v1alpha1.LabelPool, pool.Name, v1alpha1.LabelPhase, v1alpha1.RunnerFinished)
