@@ -35,7 +35,7 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		if err != nil {
 			return err
 		}
-		cluster, err := flags.cluster()
+		cluster, err := flags.cluster(cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}

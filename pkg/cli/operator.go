@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -20,9 +21,14 @@ const (
 	completionTimeout = 5 * time.Second
 )
 
-func (f *clusterFlags) cluster() (*overview.Cluster, error) {
+func (f *clusterFlags) cluster(notes io.Writer) (*overview.Cluster, error) {
 	client, err := f.connect()
-	return &overview.Cluster{Kube: client, SystemNamespace: f.systemNamespace, Namespace: f.namespace}, err
+	narrowed := func(namespace string) {
+		out := newPage(notes)
+		out.paragraph(plain, "note: ", plain, "you may not list pools in all namespaces, so only "+namespace+" is read; choose another with -n")
+		_ = out.flush() // The answer matters more than the note.
+	}
+	return &overview.Cluster{Kube: client, SystemNamespace: f.systemNamespace, Namespace: f.namespace, Narrowed: narrowed}, err
 }
 
 // newHub reaches GitHub with the credentials that the operator may read.
@@ -37,7 +43,7 @@ func answerContext(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 
 // completePools offers the pools that have not been named yet.
 func (f *clusterFlags) completePools(cmd *cobra.Command, named []string, begun string) ([]string, cobra.ShellCompDirective) {
-	cluster, err := f.cluster()
+	cluster, err := f.cluster(io.Discard)
 	if err != nil || cmd.ValidateArgs(append(slices.Clone(named), begun)) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -81,7 +82,7 @@ passes first. Either way the pools stay paused until you resume them.`,
 func (p *pauser) set(cmd *cobra.Command, names []string, paused bool) error {
 	ctx, cancel := answerContext(cmd)
 	defer cancel()
-	if err := p.choose(ctx, names); err != nil {
+	if err := p.choose(ctx, names, cmd.ErrOrStderr()); err != nil {
 		return err
 	}
 	out := newPage(cmd.OutOrStdout())
@@ -100,11 +101,11 @@ func (p *pauser) set(cmd *cobra.Command, names []string, paused bool) error {
 	return nil
 }
 
-func (p *pauser) choose(ctx context.Context, names []string) (err error) {
+func (p *pauser) choose(ctx context.Context, names []string, notes io.Writer) (err error) {
 	if p.all == (len(names) > 0) {
 		return errors.New("name the pools, or give --all")
 	}
-	if p.cluster, err = p.flags.cluster(); err != nil {
+	if p.cluster, err = p.flags.cluster(notes); err != nil {
 		return err
 	}
 	pools, err := p.cluster.Pools(ctx)

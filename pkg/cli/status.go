@@ -47,7 +47,7 @@ For one pool, also list its runners and their jobs.`,
 	c := &statusCommand{format: addOutputFlag(cmd)}
 	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "print again whenever something changes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if c.cluster, err = flags.cluster(); err != nil {
+		if c.cluster, err = flags.cluster(cmd.ErrOrStderr()); err != nil {
 			return err
 		}
 		if len(args) > 0 {

@@ -37,7 +37,7 @@ died, and 0 if it is starting, running or finished.`,
 		if err != nil {
 			return err
 		}
-		cluster, err := flags.cluster()
+		cluster, err := flags.cluster(cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}

@@ -225,7 +225,7 @@ func TestDoctorChecksEveryShapeOfInstall(t *testing.T) {
 	u.Must(u.Kube.Create(ctx, u.NewPool("astray", func(p *v1alpha1.RunnerPool) { p.Namespace = "default" })))
 	u.Must(u.ControlPlane.CreateNamespace(ctx, "default"))
 	u.doctor("fail pool default/astray: do not serve its namespace", "ok pool startline-runners/linux: ")
-	u.expect(u.tenant().run("status"), 0, "P95 linux")
+	u.expect(u.tenant().run("status"), 0, "P95 linux", "only startline-runners is read")
 	u.namespace = u.Namespace
 
 	u.Must(u.Kube.Delete(ctx, deployment))

@@ -24,6 +24,8 @@ type Cluster struct {
 	SystemNamespace string
 	// Namespace is that of the pools. If it is empty, all are read, or else the default one.
 	Namespace string
+	// Narrowed is called if only the default namespace is read, for want of rights.
+	Narrowed func(namespace string)
 }
 
 // Records is what the cluster knows at one moment.
@@ -42,7 +44,9 @@ func (c *Cluster) Pools(ctx context.Context) ([]*v1alpha1.RunnerPool, error) {
 	pools, err := c.Kube.ListPools(ctx, c.Namespace)
 	if apierrors.IsForbidden(err) && c.Namespace == "" {
 		c.Namespace = manifests.DefaultRunnerNamespace
-		pools, err = c.Kube.ListPools(ctx, c.Namespace)
+		if pools, err = c.Kube.ListPools(ctx, c.Namespace); err == nil {
+			c.Narrowed(c.Namespace)
+		}
 	}
 	switch {
 	case apierrors.IsNotFound(err):
