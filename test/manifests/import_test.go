@@ -3,8 +3,10 @@ package manifests_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +45,8 @@ metadata: {name: new, namespace: arc-new}
 spec: {githubConfigUrl: "https://github.com/acme", githubConfigSecret: app}
 `
 
+const chartValues = "githubConfigUrl: http://127.0.0.1:8090/acme\ngithubConfigSecret: app\n"
+
 func TestImportFromAClusterThatLacksOneKind(t *testing.T) {
 	cp := cluster(t)
 	for _, namespace := range []string{"arc-old", "arc-new", "imported"} {
@@ -70,5 +74,22 @@ func TestImportFromAClusterThatLacksOneKind(t *testing.T) {
 	_, stderr, err := run(t, command+" --arc-namespace default")
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || !strings.Contains(stderr, "missing: the input has no") {
 		t.Errorf("with nothing to import: got %v and %q", err, stderr)
+	}
+}
+
+func TestTheInstallsThatImportAdvisesArePrinted(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "values.yaml")
+	must(t, os.WriteFile(file, []byte(chartValues+"containerMode: {type: kubernetes-novolume}\n"), 0o600))
+	for namespace, commands := range map[string]int{"startline-runners": 1, "builds": 2} {
+		_, report, err := run(t, "import --name linux -n "+namespace+" "+file)
+		advice := regexp.MustCompile(`(?m)^ +startline manifests (.*)$`).FindAllStringSubmatch(report, -1)
+		if err != nil || len(advice) != commands {
+			t.Fatalf("got %v, and not %d commands:\n%s", err, commands, report)
+		}
+		for _, command := range advice {
+			if !slices.ContainsFunc(render(t, command[1]), func(o object) bool { return o.GetKind() == "Namespace" && o.GetName() == namespace }) {
+				t.Errorf("%s leaves out %s", command[0], namespace)
+			}
+		}
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/internal/manifests"
 	"startline.dev/startline/pkg/internal/scope"
 )
 
@@ -96,6 +98,9 @@ func Convert(in *Input, options Options) (Result, error) {
 	}
 	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil }) {
 		general.add(ToDo, "", "send GitHub's workflow_job webhook to startline, and let the credential read Actions; without the webhook, jobs wait for a sweep")
+		if options.Namespace != manifests.DefaultRunnerNamespace {
+			general = append(general, Note{Kind: ToDo, Message: "see that the install serves the pools' namespace, beside any others", Command: im.installCommand()})
+		}
 	}
 	result.Notes = general.sorted()
 	return result, nil
@@ -119,6 +124,11 @@ func newImporter(options Options) (*importer, error) {
 		return nil, fmt.Errorf("--github-url: %w", err)
 	}
 	return im, nil
+}
+
+// installCommand keeps the default namespace, which a bare -n would take out of the install.
+func (im *importer) installCommand() string {
+	return "startline manifests -n " + strings.Join(slices.Compact([]string{manifests.DefaultRunnerNamespace, im.Namespace}), ",")
 }
 
 // unit is what makes one pool. Either part may be nil.

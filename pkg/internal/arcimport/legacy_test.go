@@ -102,7 +102,7 @@ func TestLegacyDocker(t *testing.T) {
 		"":                                      {"dind", "changed: spec.template.spec.dockerEnabled"},
 		"dockerEnabled: false, dockerMTU: 1400": {"", "not converted: spec.template.spec.dockerMTU"},
 		"dockerEnabled: false, dockerdWithinRunnerContainer: true, dockerEnv: [{name: A}]":            {"dind", "not converted: spec.template.spec.dockerEnv"},
-		"containerMode: kubernetes, workVolumeClaimTemplate: {resources: {requests: {storage: 1Gi}}}": {"kubernetes", "--hooks-namespace runners"},
+		"containerMode: kubernetes, workVolumeClaimTemplate: {resources: {requests: {storage: 1Gi}}}": {"kubernetes", "startline manifests -n startline-runners,runners --hooks-namespace runners"},
 	} {
 		result := convert(t, deployment("enterprise: acme, "+settings), options{})
 		spec := poolOf(t, result).Spec

@@ -100,7 +100,11 @@ func (c *conversion) replaceAccount(spec *corev1.PodSpec) {
 		c.notes.add(Changed, path, "that account goes away with ARC, so containerMode: kubernetes gives the pod %s; bind any further rights to that", runnerpod.HooksAccount)
 	}
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes && spec.ServiceAccountName == "" {
-		c.notes.add(ToDo, path, "install with `startline manifests --hooks-namespace %s`, which makes the account %s", c.Namespace, runnerpod.HooksAccount)
+		c.notes = append(c.notes, Note{
+			Kind: ToDo, Path: path, Command: c.installCommand() + " --hooks-namespace " + c.Namespace,
+			Message: "install with these flags, beside your other flags and namespaces. They make the account " + runnerpod.HooksAccount +
+				", and refuse privileged pods, such as dind's, in that namespace",
+		})
 	}
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes || runnerpod.UsesHooks(&corev1.Pod{Spec: *spec}) {
 		c.notes.add(ToDo, "", "in kubernetes mode a job can read every Secret in its namespace, so give the pool its own with -n, "+
