@@ -43,6 +43,7 @@ The exit code is 1 if anything does not become a working pool.`,
 				return err
 			}
 			options.Namespace, options.SystemNamespace = cmp.Or(cluster.namespace, manifests.DefaultRunnerNamespace), cluster.systemNamespace
+			options.ARCNamespace = source.arcNamespace
 			result, err := arcimport.Convert(input, options)
 			if err != nil {
 				return err
@@ -59,7 +60,7 @@ The exit code is 1 if anything does not become a working pool.`,
 	flags := command.Flags()
 	flags.StringArrayVarP(&source.paths, "filename", "f", nil, "a file, a directory, or - for standard input, which is the default")
 	flags.BoolVar(&source.fromCluster, "from-cluster", false, "read ARC's objects from the cluster")
-	flags.StringVar(&source.arcNamespace, "arc-namespace", "", "read the cluster, in this namespace only")
+	flags.StringVar(&source.arcNamespace, "arc-namespace", "", "where ARC's runners are: the namespace to read\nin the cluster, or that of input that names none")
 	flags.StringVar(&options.Name, "name", "", "the pool's name; for chart values, the Helm release's")
 	flags.StringVar(&options.GitHubURL, "github-url", "", "GitHub's host, or the whole URL of an organisation, repository or enterprise")
 	flags.StringVar(&options.Credential, "credential", "", "a Secret in the system namespace, in place of a copy of ARC's")
@@ -71,8 +72,9 @@ The exit code is 1 if anything does not become a working pool.`,
 
 func (s importSource) read(command *cobra.Command, cluster *clusterFlags) (*arcimport.Input, error) {
 	input, stdin := &arcimport.Input{}, command.InOrStdin()
-	switch file, isFile := stdin.(*os.File); {
-	case s.fromCluster || s.arcNamespace != "":
+	file, isFile := stdin.(*os.File)
+	switch {
+	case s.fromCluster, s.arcNamespace != "" && len(s.paths) == 0 && isFile && isDevice(file):
 		client, err := cluster.connect()
 		if err != nil {
 			return nil, err
@@ -87,4 +89,10 @@ func (s importSource) read(command *cobra.Command, cluster *clusterFlags) (*arci
 		s.paths = []string{"-"}
 	}
 	return input, eachManifest(s.paths, stdin, input.Read)
+}
+
+// isDevice is true of a terminal and of /dev/null: nothing is piped in.
+func isDevice(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

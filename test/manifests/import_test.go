@@ -71,7 +71,12 @@ func TestImportFromAClusterThatLacksOneKind(t *testing.T) {
 		}
 	}
 
-	_, stderr, err := run(t, command+" --arc-namespace default")
+	stdout, stderr, err := runWith(t, strings.NewReader(chartValues), command+" --name piped --arc-namespace arc-new")
+	if err != nil || !strings.Contains(stderr, "Pool piped from chart values (stdin)") || !strings.Contains(stderr, "kubectl -n arc-new get secret app") {
+		t.Errorf("with values piped in: got %v and:\n%s", err, stdout)
+	}
+
+	_, stderr, err = run(t, command+" --arc-namespace default")
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || !strings.Contains(stderr, "missing: the input has no") {
 		t.Errorf("with nothing to import: got %v and %q", err, stderr)
 	}

@@ -4,6 +4,7 @@ package manifests_test
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -63,11 +64,16 @@ func must(t *testing.T, err error) {
 // run runs the startline command away from the checkout.
 func run(t *testing.T, arguments string) (stdout []byte, stderr string, err error) {
 	t.Helper()
+	return runWith(t, nil, arguments)
+}
+
+func runWith(t *testing.T, stdin io.Reader, arguments string) (stdout []byte, stderr string, err error) {
+	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
 	var messages bytes.Buffer
 	command := exec.CommandContext(t.Context(), self, strings.Fields(arguments)...)
-	command.Dir, command.Stderr = t.TempDir(), &messages
+	command.Dir, command.Stdin, command.Stderr = t.TempDir(), stdin, &messages
 	command.Env = []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0"}
 	stdout, err = command.Output()
 	return stdout, messages.String(), err

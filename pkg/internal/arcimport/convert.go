@@ -22,6 +22,8 @@ import (
 type Options struct {
 	// Namespace is the pools', and SystemNamespace the credentials'.
 	Namespace, SystemNamespace string
+	// ARCNamespace is that of ARC's objects that name none. It may be empty.
+	ARCNamespace string
 	// Name is the pool's name. For chart values it is the Helm release's, which jobs name in runs-on.
 	Name string
 	// GitHubURL replaces the host of every pool; with a path, it replaces the whole URL.
@@ -64,8 +66,8 @@ type importer struct {
 	// github is GitHubURL, taken apart. Without one, it is the zero value.
 	github    scope.Scope
 	poolNames sets.Set[string]
-	// credentials maps a Secret's new name to the namespace that it is copied from.
-	credentials map[string]string
+	// credentials maps a Secret's new name to what it is copied from.
+	credentials map[string]secretOrigin
 }
 
 // conversion is one pool in the making.
@@ -107,8 +109,8 @@ func Convert(in *Input, options Options) (Result, error) {
 }
 
 func newImporter(options Options) (*importer, error) {
-	im := &importer{Options: options, poolNames: sets.Set[string]{}, credentials: map[string]string{}}
-	for _, namespace := range []string{options.Namespace, options.SystemNamespace} {
+	im := &importer{Options: options, poolNames: sets.Set[string]{}, credentials: map[string]secretOrigin{}}
+	for _, namespace := range []string{options.Namespace, options.SystemNamespace, cmp.Or(options.ARCNamespace, options.Namespace)} {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			return nil, fmt.Errorf("%q is not a namespace's name", namespace)
 		}

@@ -87,17 +87,39 @@ func (c *conversion) useCredential(path, namespace, name string) {
 		c.notes.add(Missing, path, "is not the name of a Secret; correct it, or pass --credential")
 		return
 	}
-	copied := name
-	if from, taken := c.credentials[name]; taken && from != namespace {
-		copied = name + "." + cmp.Or(namespace, "2")
-	}
-	c.credentials[copied] = namespace
+	from := secretOrigin{namespace: cmp.Or(namespace, c.ARCNamespace), name: name, host: c.scope.Host}
+	copied := c.nameCopy(from)
 	c.pool.Spec.GitHub.Credentials = []string{copied}
 	message := "copy ARC's Secret, once, to the system namespace; its keys stay, and the copy outlives ARC"
 	if c.isOtherHost() {
 		message += ". The copy gets the key github_url, since a credential is only sent to the host that it names"
 	}
-	c.notes = append(c.notes, Note{Kind: ToDo, Path: path, Message: message, Command: c.copyCommand(namespace, name, copied)})
+	if from.namespace == "" {
+		message += ". The input does not say which namespace it is in: put that in place of " + unknownNamespace + ", or pass --arc-namespace"
+	}
+	c.notes = append(c.notes, Note{Kind: ToDo, Path: path, Message: message, Command: c.copyCommand(from.namespace, name, copied)})
+}
+
+// unknownNamespace stands in a command for a namespace that the user must fill in.
+const unknownNamespace = "ARC_NAMESPACE"
+
+// secretOrigin is one of ARC's Secrets, and the host that its copy is for. The namespace may be unknown.
+type secretOrigin struct{ namespace, name, host string }
+
+// nameCopy lets pools share a copy only if it is known to be of the same Secret.
+func (im *importer) nameCopy(from secretOrigin) string {
+	for n := 0; ; n++ {
+		name := from.name
+		if n == 1 && from.namespace != "" {
+			name += "." + from.namespace
+		} else if n > 0 {
+			name += fmt.Sprint(".", max(n, 2))
+		}
+		if other, taken := im.credentials[name]; !taken || other == from && from.namespace != "" {
+			im.credentials[name] = from
+			return name
+		}
+	}
 }
 
 func (c *conversion) isOtherHost() bool { return c.scope.Host != "" && c.scope.Host != publicGitHub }
@@ -108,7 +130,7 @@ func (c *conversion) copyCommand(namespace, name, copied string) string {
 		filter += fmt.Sprintf(", stringData: {github_url: %q}", c.scope.Web())
 	}
 	return fmt.Sprintf("kubectl -n %s get secret %s -o json | jq %s | kubectl -n %s create -f -",
-		shellWord(cmp.Or(namespace, "ARC_NAMESPACE")), name, shellWord(filter+"}"), c.SystemNamespace)
+		shellWord(cmp.Or(namespace, unknownNamespace)), name, shellWord(filter+"}"), c.SystemNamespace)
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)

@@ -166,7 +166,7 @@ func TestOneFaultLosesNoOtherPool(t *testing.T) {
 
 func TestBadOptionsAreErrors(t *testing.T) {
 	two := scaleSet("a", "") + scaleSet("b", "")
-	for _, o := range []options{{Name: "x"}, {GitHubURL: "https://github.com/acme"}, {GitHubURL: "http://example.com"}, {Credential: "A_b"}, {MaxRunners: -1}} {
+	for _, o := range []options{{Name: "x"}, {GitHubURL: "https://github.com/acme"}, {GitHubURL: "http://example.com"}, {Credential: "A_b"}, {MaxRunners: -1}, {ARCNamespace: "a b"}} {
 		if _, err := tryConvert(t, two, o); err == nil {
 			t.Errorf("%+v was accepted", o)
 		}

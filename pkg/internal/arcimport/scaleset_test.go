@@ -123,3 +123,21 @@ func TestNamesakesFromSeveralNamespacesStayApart(t *testing.T) {
 	}
 	wantYAML(t, got, "[[linux, red, app, linux], [linux-b, '', app.b, other, big]]")
 }
+
+func TestPoolsShareACopyOnlyOfTheSameSecret(t *testing.T) {
+	const three = values + "---\n" + values + "---\n" + values
+	for _, test := range []struct{ input, arcNamespace, want, note string }{
+		{three, "", "[app, app.2, app.3]", "put that in place of ARC_NAMESPACE"},
+		{three, "arc", "[app, app, app]", "kubectl -n arc get secret app"},
+		{values + scaleSet("other", ""), "arc", "[app, app.other]", "kubectl -n other get secret app"},
+		{strings.Replace(three, "github.com", "git.example.com", 1), "arc", "[app, app.arc, app.arc]", "github_url"},
+	} {
+		result := convert(t, test.input, options{ARCNamespace: test.arcNamespace})
+		var got []string
+		for _, pool := range poolsOf(t, result) {
+			got = append(got, pool.Spec.GitHub.Credentials...)
+		}
+		wantYAML(t, got, test.want)
+		wantNotes(t, result, test.note)
+	}
+}
