@@ -27,12 +27,13 @@ func newImportCommand(cluster *clusterFlags) *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "import [FILE...]",
-		Short: "Print RunnerPools for the runners of actions-runner-controller (ARC)",
-		Long: `Print a RunnerPool for each RunnerDeployment or RunnerSet with its HorizontalRunnerAutoscaler,
-each AutoscalingRunnerSet, and each file of gha-runner-scale-set values. It changes nothing.
+		Short: "Print RunnerPools for the runners of actions-runner-controller",
+		Long: `Print a RunnerPool for each of ARC's RunnerDeployments and RunnerSets with its
+HorizontalRunnerAutoscaler, each AutoscalingRunnerSet, and each file of
+gha-runner-scale-set values. It changes nothing.
 
-What is not converted, and what is left to do, goes to standard error and into comments.
-The exit code is 1 if anything does not become a working pool.`,
+What is not converted, and what is left to do, goes to standard error and into
+comments. The exit code is 1 if anything does not become a working pool.`,
 		Example: `  startline import --from-cluster > pools.yaml
   startline import runners.yaml autoscaler.yaml
   helm get values linux -n arc-runners | startline import --name linux`,
@@ -58,15 +59,15 @@ The exit code is 1 if anything does not become a working pool.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&source.paths, "filename", "f", nil, "a file, a directory, or - for standard input, which is the default")
+	flags.StringArrayVarP(&source.paths, "filename", "f", nil, "a file, a directory, or - for standard input,\nwhich is the default")
 	flags.BoolVar(&source.fromCluster, "from-cluster", false, "read ARC's objects from the cluster")
 	flags.StringVar(&source.arcNamespace, "arc-namespace", "", "where ARC's runners are: the namespace to read\nin the cluster, or that of input that names none")
-	flags.StringVar(&options.Name, "name", "", "the pool's name; for chart values, the Helm release's")
-	flags.StringVar(&options.GitHubURL, "github-url", "", "GitHub's host, or the whole URL of an organisation, repository or enterprise")
-	flags.StringVar(&options.Credential, "credential", "", "a Secret in the system namespace, in place of a copy of ARC's")
-	flags.StringVar(&options.RunnerImage, "runner-image", "", "the image in place of a legacy one, which takes no just-in-time config")
-	flags.StringSliceVar(&options.Labels, "label", nil, "further runner labels, such as the controller's --common-runner-labels")
-	flags.Int32Var(&options.MaxRunners, "max-runners", 1000, "the maximum of a pool that has none")
+	flags.StringVar(&options.Name, "name", "", "the pool's name; for chart values, the Helm\nrelease's")
+	flags.StringVar(&options.GitHubURL, "github-url", "", "GitHub's host, or the whole URL of an\norganisation, repository or enterprise")
+	flags.StringVar(&options.Credential, "credential", "", "a Secret in the system namespace, in place of a\ncopy of ARC's")
+	flags.StringVar(&options.RunnerImage, "runner-image", "", "the image in place of a legacy one, which takes\nno just-in-time config")
+	flags.StringSliceVar(&options.Labels, "label", nil, "further runner labels, such as the controller's\n--common-runner-labels")
+	flags.Int32Var(&options.MaxRunners, "max-runners", 1000, "the maximum of a pool with none")
 	return command
 }
 

@@ -21,8 +21,9 @@ func newManifestsCommand(cluster *clusterFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "manifests",
 		Short: "Print a complete install, for kubectl apply or GitOps",
-		Long: `Print a complete install: CRDs, namespaces, RBAC, network policy and the services.
-It holds no Secret: create startline-webhook and a GitHub credential in the system namespace.`,
+		Long: `Print a complete install: CRDs, namespaces, RBAC, network policy and the
+services. It holds no Secret: create startline-webhook and a GitHub credential
+in the system namespace.`,
 		Example: `  startline manifests --image IMAGE | kubectl apply -f -
   startline manifests --variant standalone --image IMAGE -n team-a,team-b`,
 		Args: cobra.NoArgs,
@@ -43,20 +44,21 @@ It holds no Secret: create startline-webhook and a GitHub credential in the syst
 				}
 			}
 			if options.Image == manifests.DefaultImage {
-				_, _ = fmt.Fprintln(command.ErrOrStderr(), "note: no --image was given, so pipe this through `ko resolve -f -` in a checkout before you apply it")
+				_, _ = fmt.Fprintln(command.ErrOrStderr(), "note: with no --image, pipe this through `ko resolve -f -` in a checkout")
 			}
 			_, err = command.OutOrStdout().Write(install)
 			return err
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&variant, "variant", string(manifests.Knative), "knative, kafka (Knative with a Kafka-backed Broker) or standalone (one Deployment)")
-	flags.StringVar(&options.Image, "image", manifests.DefaultImage, "the image whose entry point is startline")
+	flags.StringVar(&variant, "variant", string(manifests.Knative), "knative, kafka (Knative with a Kafka-backed\nBroker) or standalone (one plain\nDeployment)")
+	flags.StringVar(&options.Image, "image", manifests.DefaultImage, "the image whose entry point is startline; by\ndefault a ko:// reference")
+	flags.Lookup("image").DefValue = "" // It is too long for the help.
 	flags.BoolVar(&options.Exporter, "exporter", false, "serve Prometheus metrics")
-	flags.StringSliceVar(&options.HooksNamespaces, "hooks-namespace", nil, "the runner namespaces whose pools use containerMode: kubernetes")
+	flags.StringSliceVar(&options.HooksNamespaces, "hooks-namespace", nil, "the runner namespaces whose pools use\ncontainerMode: kubernetes")
 	flags.StringArrayVar(&options.Env, "env", nil, "NAME=VALUE for every service; may be repeated")
 	// This hides the root's flag, with which a second -n would silently replace the first.
-	flags.StringSliceVarP(&namespaces, "namespace", "n", []string{manifests.DefaultRunnerNamespace}, "the namespaces of the pools, comma-separated or repeated")
+	flags.StringSliceVarP(&namespaces, "namespace", "n", []string{manifests.DefaultRunnerNamespace}, "the namespaces of the pools, comma-separated\nor repeated")
 	flags.StringArrayVar(&funcFiles, "func-file", nil, "for hack/deploy.sh: rewrite this func.yaml, and print no Knative Service")
 	cobra.CheckErr(flags.MarkHidden("func-file"))
 	return command

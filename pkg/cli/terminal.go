@@ -11,8 +11,7 @@ import (
 	"startline.dev/startline/pkg/internal/text"
 )
 
-// columns is the width of what is printed for people.
-const columns = 80
+const columns = text.Columns
 
 // style is the parameter of an ANSI escape.
 type style string
@@ -59,21 +58,13 @@ func (p *page) line(painted string) { p.WriteString(painted + "\n") }
 
 func (p *page) blank() { p.line("") }
 
-// paragraph wraps words beside a label, and prints nothing if there are none. A word that is too long,
-// such as a URL, stays whole.
+// paragraph wraps words beside a label, and prints nothing if there are none.
 func (p *page) paragraph(labelStyle style, label string, wordStyle style, words string) {
 	label = text.Line(label)
 	margin, lead := width(label), p.paint(labelStyle, label)
-	line := ""
-	for word := range strings.FieldsSeq(text.Line(words)) {
-		if line != "" && margin+width(line)+1+width(word) > columns {
-			p.line(lead + p.paint(wordStyle, line))
-			lead, line = strings.Repeat(" ", margin), ""
-		}
-		line = strings.TrimPrefix(line+" "+word, " ")
-	}
-	if line != "" {
+	for _, line := range text.Wrap(words, columns-margin) {
 		p.line(lead + p.paint(wordStyle, line))
+		lead = strings.Repeat(" ", margin)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -273,6 +274,30 @@ func TestDrainOutlastsAnOutageButNotAResume(t *testing.T) {
 	defer time.AfterFunc(world.Timeout, func() { _ = drain.Process.Kill() }).Stop()
 	if err := drain.Wait(); drain.ProcessState.ExitCode() != 2 || !strings.Contains(stderr.String(), "pool linux was resumed") {
 		t.Errorf("after a resume: got %v and %q", err, &stderr)
+	}
+}
+
+func TestHelpFitsATerminal(t *testing.T) {
+	t.Parallel()
+	program, err := world.Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	root, _, _ := runInstalled(t, program, "", "--help")
+	commands := regexp.MustCompile(`(?m)^  ([a-z]+)  `).FindAllSubmatch(root, -1)
+	if len(commands) == 0 {
+		t.Fatalf("the help lists no command:\n%s", root)
+	}
+	all := string(root)
+	for _, command := range commands {
+		help, _, _ := runInstalled(t, program, "", string(command[1]), "--help")
+		all += string(help)
+	}
+	for line := range strings.SplitSeq(all, "\n") {
+		// One line is cobra's own.
+		if utf8.RuneCountInString(line) > 80 && !strings.HasPrefix(line, "See each sub-command's help") {
+			t.Errorf("over 80 columns: %q", line)
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func (s arcSample) expectVerdict(t *testing.T, binary, file string) {
 		t.Errorf("importing %s exits with %d, want %d:\n%s", file, code, want, report)
 	}
 	for _, flag := range s.missing {
-		if !slices.ContainsFunc(strings.Split(report, "\n"), func(line string) bool { return strings.Contains(line, "missing:") && strings.Contains(line, flag) }) {
+		if !slices.ContainsFunc(strings.Split(strings.ReplaceAll(report, "\n    ", " "), "\n"), func(line string) bool { return strings.Contains(line, "missing:") && strings.Contains(line, flag) }) {
 			t.Errorf("importing %s does not ask for %s:\n%s", file, flag, report)
 		}
 	}

@@ -60,7 +60,7 @@ func TestImportFromAClusterThatLacksOneKind(t *testing.T) {
 
 	for flags, want := range map[string][]string{" --from-cluster": {"old", "new"}, " --arc-namespace arc-new": {"new"}} {
 		stdout, stderr, err := run(t, command+flags)
-		if err != nil || strings.Contains(stderr, "unknown field") {
+		if err != nil || strings.Contains(stderr, "unknown") {
 			t.Fatalf("%s: %v: %s", flags, err, stderr)
 		}
 		pools, err := controlplane.Decode(stdout)
@@ -87,7 +87,7 @@ func TestTheInstallsThatImportAdvisesArePrinted(t *testing.T) {
 	must(t, os.WriteFile(file, []byte(chartValues+"containerMode: {type: kubernetes-novolume}\n"), 0o600))
 	for namespace, commands := range map[string]int{"startline-runners": 1, "builds": 2} {
 		_, report, err := run(t, "import --name linux -n "+namespace+" "+file)
-		advice := regexp.MustCompile(`(?m)^ +startline manifests (.*)$`).FindAllStringSubmatch(report, -1)
+		advice := regexp.MustCompile(`(?m)^ {6}startline manifests (.*)$`).FindAllStringSubmatch(report, -1)
 		if err != nil || len(advice) != commands {
 			t.Fatalf("got %v, and not %d commands:\n%s", err, commands, report)
 		}

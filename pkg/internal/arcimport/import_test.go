@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -85,12 +86,23 @@ func wantYAML[T any](t *testing.T, got T, written string) {
 	}
 }
 
-// wantNotes looks for each text in both the report and the comments.
+// unwrapped joins the lines of a report, or of comments.
+func unwrapped(printed string) string {
+	return strings.Join(strings.Fields(strings.ReplaceAll(printed, "\n#", "\n")), " ")
+}
+
+// wantNotes looks for each text in both the report and the comments, and checks that these suit a terminal.
 func wantNotes(t *testing.T, result arcimport.Result, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		if !strings.Contains(result.Report(), text) || !strings.Contains(result.Manifests(), text) {
+		if !strings.Contains(unwrapped(result.Report()), text) || !strings.Contains(unwrapped(result.Manifests()), text) {
 			t.Errorf("no note has %q:\n%s", text, result.Report())
+		}
+	}
+	for line := range strings.SplitSeq(result.Report(), "\n") {
+		isCommand := strings.HasPrefix(line, "      ")
+		if utf8.RuneCountInString("# "+line) > 80 && !isCommand && len(strings.Fields(line)) > 1 {
+			t.Errorf("as a comment, this is over 80 columns: %s", line)
 		}
 	}
 }
@@ -210,7 +222,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 func TestInputStaysTextInCommentsAndCommands(t *testing.T) {
 	result := convert(t, scaleSet(`"a'; b"`, `"x\nkind: Evil\u2028\e[2J": 1`), options{})
 	poolOf(t, result)
-	wantNotes(t, result, "spec.x kind: Evil  [2J: unknown field", `kubectl -n 'a'\''; b' get secret app`)
+	wantNotes(t, result, "spec.x kind: Evil [2J: unknown field", `kubectl -n 'a'\''; b' get secret app`)
 }
 
 func TestEveryFormOfAFileGivesTheSamePool(t *testing.T) {
@@ -258,7 +270,7 @@ func TestARCsOwnSamples(t *testing.T) {
 				t.Fatal(err)
 			}
 			bare := convert(t, string(content), options{})
-			if bare.Complete() == slices.Contains(lacking, filepath.Base(file)) || strings.Contains(bare.Report(), "unknown field") {
+			if bare.Complete() == slices.Contains(lacking, filepath.Base(file)) || strings.Contains(unwrapped(bare.Report()), "unknown field") {
 				t.Errorf("without flags, complete is %t:\n%s", bare.Complete(), bare.Report())
 			}
 			flags := options{Name: "linux", GitHubURL: "http://127.0.0.1:8090/acme", Credential: "github", RunnerImage: runnerpod.DefaultImage}

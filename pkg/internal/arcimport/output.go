@@ -79,11 +79,19 @@ func (p Pool) heading() string {
 	return fmt.Sprintf("Pool %s from %s", p.Pool.Name, p.Source)
 }
 
-// writeNotes keeps each entry on one line, so that no text of the input can leave its comment.
+// writeNotes starts every line with the prefix, so that no text of the input can leave its comment.
+// A command stays on one line, so that it can be copied.
 func writeNotes(out *strings.Builder, prefix, heading string, notes []Note) {
-	fmt.Fprintf(out, "%s%s\n", prefix, text.Line(heading))
+	const hanging = "    "
+	write := func(indent, words string) {
+		for _, line := range text.Wrap(words, text.Columns-len(prefix+hanging)) {
+			fmt.Fprintf(out, "%s%s%s\n", prefix, indent, line)
+			indent = hanging
+		}
+	}
+	write("", heading)
 	for _, note := range notes {
-		fmt.Fprintf(out, "%s  %s\n", prefix, note)
+		write("  ", note.String())
 		if note.Command != "" {
 			fmt.Fprintf(out, "%s      %s\n", prefix, text.Line(note.Command))
 		}

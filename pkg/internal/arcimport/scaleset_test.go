@@ -108,7 +108,7 @@ func TestScaleSetMaximum(t *testing.T) {
 		{"maxRunners: 181", 181, false, true},
 	} {
 		result := convert(t, scaleSet("arc", test.spec), options{})
-		got, report := *poolOf(t, result).Spec.MaxRunners, result.Report()
+		got, report := *poolOf(t, result).Spec.MaxRunners, unwrapped(result.Report())
 		if got != test.want || strings.Contains(report, "there is no maximum") != test.none || strings.Contains(report, "180 runners a minute") != test.budget {
 			t.Errorf("%s: got %d:\n%s", test.spec, got, report)
 		}

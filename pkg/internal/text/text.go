@@ -4,6 +4,7 @@ package text
 import (
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Truncate cuts s to at most limit bytes, between characters, and marks the cut.
@@ -30,3 +31,19 @@ func Line(s string) string {
 
 // Sentence ends s with one full stop.
 func Sentence(s string) string { return strings.TrimRight(s, ". ") + "." }
+
+// Columns is the width of what is printed for people.
+const Columns = 80
+
+// Wrap makes s safe, as Line does, and breaks it into lines of at most width characters. A word that is
+// too long, such as a URL, stays whole.
+func Wrap(s string, width int) (lines []string) {
+	for word := range strings.FieldsSeq(Line(s)) {
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
