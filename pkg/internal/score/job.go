@@ -35,8 +35,12 @@ func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
 	if err := s.view.listed(ctx); err != nil {
 		return err
 	}
+	ours := s.concernsUs(news)
 	// A pool that was created a moment ago may not have come through the watch yet.
-	if !s.concernsUs(news) && (news.Phase != v1alpha1.JobQueued || !bus.Sleep(ctx, s.Clock, gather) || !s.concernsUs(news)) {
+	if !ours && news.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, gather) {
+		ours = s.concernsUs(news)
+	}
+	if !ours {
 		return ctx.Err()
 	}
 	leave, flooded, err := s.admission.enter(ctx)

@@ -2,6 +2,7 @@ package score
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -22,6 +23,13 @@ type view struct {
 	jobs    *watched[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
 	pools   map[string]*watched[*v1alpha1.RunnerPool, *placement.Pool]
 	runners map[string]*watched[*v1alpha1.EphemeralRunner, *record.Runner]
+	all     []follower
+}
+
+// follower is a watched of any kind.
+type follower interface {
+	listed(context.Context) error
+	catchUp(context.Context) error
 }
 
 // watched is a mirror, and the latest write that it must show before anything is decided.
@@ -39,6 +47,8 @@ func (w *watched[O, V]) expect(version string) {
 		w.latest = version
 	}
 }
+
+func (w *watched[O, V]) listed(ctx context.Context) error { return w.WaitFor(ctx, "") }
 
 func (w *watched[O, V]) catchUp(ctx context.Context) error {
 	w.mu.Lock()
@@ -66,7 +76,9 @@ func newView(in *install.Install) *view {
 		pools.Parse, runners.Parse = placement.Prepare, record.ParseRunner
 		runners.Groups = func(runner *record.Runner) []string { return []string{runner.Pool} }
 		v.pools[namespace], v.runners[namespace] = pools, runners
+		v.all = append(v.all, pools, runners)
 	}
+	v.all = append(v.all, v.jobs)
 	return v
 }
 
@@ -105,7 +117,7 @@ func (v *view) follow(changed func(events.Ref), lost func(*record.Runner)) {
 func (v *view) concerned(jobs ...*v1alpha1.WorkflowJob) []events.Ref {
 	var refs []events.Ref
 	add := func(ref events.Ref) {
-		if v.pools[ref.Namespace] != nil && (len(refs) == 0 || refs[0] != ref && refs[len(refs)-1] != ref) {
+		if v.pools[ref.Namespace] != nil && !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}
@@ -122,29 +134,18 @@ func (v *view) concerned(jobs ...*v1alpha1.WorkflowJob) []events.Ref {
 }
 
 // catchUp waits until the watches show this process's own writes.
-func (v *view) catchUp(ctx context.Context) error {
-	for _, namespace := range v.RunnerNamespaces {
-		if err := v.pools[namespace].catchUp(ctx); err != nil {
-			return err
-		}
-		if err := v.runners[namespace].catchUp(ctx); err != nil {
-			return err
-		}
-	}
-	return v.jobs.catchUp(ctx)
-}
+func (v *view) catchUp(ctx context.Context) error { return v.await(ctx, follower.catchUp) }
 
 // listed waits only for the first listing of everything.
-func (v *view) listed(ctx context.Context) error {
-	for _, namespace := range v.RunnerNamespaces {
-		if err := v.pools[namespace].WaitFor(ctx, ""); err != nil {
-			return err
-		}
-		if err := v.runners[namespace].WaitFor(ctx, ""); err != nil {
+func (v *view) listed(ctx context.Context) error { return v.await(ctx, follower.listed) }
+
+func (v *view) await(ctx context.Context, wait func(follower, context.Context) error) error {
+	for _, f := range v.all {
+		if err := wait(f, ctx); err != nil {
 			return err
 		}
 	}
-	return v.jobs.WaitFor(ctx, "")
+	return nil
 }
 
 // runner finds a runner by name alone, which is all that GitHub tells.
