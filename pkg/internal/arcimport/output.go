@@ -42,6 +42,8 @@ func marshal(pool *v1alpha1.RunnerPool) ([]byte, error) {
 	return yaml.JSONToYAML(bytes.ReplaceAll(content, []byte(`,"resources":{}`), nil))
 }
 
+const comment = "# "
+
 // Manifests gives the pools as a YAML stream, with the notes as comments.
 func (r Result) Manifests() string {
 	var out strings.Builder
@@ -49,10 +51,10 @@ func (r Result) Manifests() string {
 		if pool.Pool != nil {
 			out.WriteString("---\n")
 		}
-		writeNotes(&out, "# ", pool.heading(), pool.Notes)
+		writeNotes(&out, comment, pool.heading(), pool.Notes)
 		out.Write(pool.YAML)
 	}
-	r.writeGeneralNotes(&out, "# ")
+	r.writeGeneralNotes(&out, comment)
 	return out.String()
 }
 
@@ -84,7 +86,7 @@ func (p Pool) heading() string {
 func writeNotes(out *strings.Builder, prefix, heading string, notes []Note) {
 	const hanging = "    "
 	write := func(indent, words string) {
-		for _, line := range text.Wrap(words, text.Columns-len(prefix+hanging)) {
+		for _, line := range text.Wrap(words, text.Columns-len(comment+hanging)) {
 			fmt.Fprintf(out, "%s%s%s\n", prefix, indent, line)
 			indent = hanging
 		}
