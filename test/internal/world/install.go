@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -125,7 +126,10 @@ func (i *Install) connect(context.Context) (err error) {
 	if err := errors.Join(scheme.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
 		return err
 	}
-	if i.Kube, err = client.New(i.ControlPlane.Config, client.Options{Scheme: types}); err != nil {
+	// controller-runtime's own handler of warnings prints a stack trace unless it is given a logger.
+	config := rest.CopyConfig(i.ControlPlane.Config)
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	if i.Kube, err = client.New(config, client.Options{Scheme: types}); err != nil {
 		return err
 	}
 	i.Kubeconfig = filepath.Join(i.dir, "kubeconfig")
