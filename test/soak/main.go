@@ -13,6 +13,8 @@ import (
 	"runtime/debug"
 	"strconv"
 	"syscall"
+
+	"k8s.io/klog/v2"
 )
 
 const gcPercent = 300
@@ -26,6 +28,8 @@ func main() {
 	// CPU limits the run, so this process, etcd and the API server collect garbage less often.
 	debug.SetGCPercent(gcPercent)
 	_ = os.Setenv("GOGC", strconv.Itoa(gcPercent)) // The name is valid.
+	// client-go reports every call that a kill cuts short.
+	klog.SetLogger(klog.Logger{})
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := soak(ctx, options)
 	stop()
