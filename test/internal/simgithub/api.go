@@ -102,9 +102,10 @@ func (s *Server) serveEndpoint(w http.ResponseWriter, r *http.Request, route str
 	if interceptor := s.arrive(c); interceptor != nil {
 		outcome = interceptor(c.Request)
 	}
-	s.sleep(outcome.Delay + s.latency/2)
+	latency := time.Duration(s.latency.Load())
+	s.sleep(outcome.Delay + latency/2)
 	status, content := s.process(c, outcome)
-	s.sleep(s.latency / 2)
+	s.sleep(latency / 2)
 	if c.budget != nil {
 		s.locked(func() { c.budget.inFlight-- })
 	}

@@ -59,6 +59,8 @@ func (s *Server) runState(r *run) JobState {
 	has := func(state JobState) bool { return slices.Contains(states, state) }
 	open := has(JobQueued) || has(jobPending) || has(JobInProgress)
 	switch {
+	case s.shown(r.endedAt):
+		return JobCompleted
 	case has(JobWaiting) && (!open || s.faults.WaitingRunsHideJobs):
 		return JobWaiting
 	case has(JobCompleted) && !open:
@@ -86,6 +88,9 @@ func (s *Server) describeRun(r *run) runJSON {
 	if result.Status == JobCompleted {
 		last := slices.MaxFunc(s.shownJobs(r), func(a, b *job) int { return a.CompletedAt.Compare(b.CompletedAt) })
 		result.Conclusion, result.UpdatedAt = new(last.Conclusion), timestamp(last.CompletedAt)
+		if !r.endedAt.IsZero() {
+			result.Conclusion, result.UpdatedAt = new("cancelled"), timestamp(r.endedAt)
+		}
 	}
 	return result
 }

@@ -56,6 +56,8 @@ type JobSpec struct {
 	Hosted bool
 	// NoPush leaves the repository's pushed_at alone, as a scheduled or dispatched run does.
 	NoPush bool
+
+	unsent bool // see HostedTraffic.Unsent
 }
 
 // Job is a snapshot of a job.
@@ -70,6 +72,7 @@ type Job struct {
 	Conclusion string
 	// Held is set while a queued job cannot start: see JobSpec.Held and JobSpec.MaxParallel.
 	Held       bool
+	Hosted     bool
 	RunnerID   int64
 	RunnerName string
 	// Requeues counts the times that a runner was given the job and did not pick it up.
@@ -108,6 +111,7 @@ type run struct {
 	workflow   string
 	branch     string
 	createdAt  time.Time
+	endedAt    time.Time // set by EndRun
 	jobs       []*job
 	open       int
 	admitted   int
@@ -236,7 +240,7 @@ func (s *Server) createJob(spec JobSpec) *job {
 	r := s.runFor(repository, spec)
 	j := &job{spec: spec, repository: repository, run: r, wants: newLabelSet(spec.Labels), Job: Job{
 		ID: s.nextID(), RunID: r.id, Repository: repository.path, Name: cmp.Or(spec.Name, "build"),
-		Labels: append([]string{}, spec.Labels...), State: JobQueued, QueuedAt: s.now,
+		Labels: append([]string{}, spec.Labels...), State: JobQueued, QueuedAt: s.now, Hosted: spec.Hosted,
 	}}
 	j.URL = s.site.jobPage(j)
 	s.jobs[j.ID] = j

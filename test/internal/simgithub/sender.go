@@ -56,6 +56,8 @@ func (s *Server) dispatch(m message, filter func(Delivery) Fate) {
 		switch {
 		case fate.Fail:
 			s.record(m, max(0, cmp.Or(fate.FailStatus, http.StatusBadGateway)), nil, 0)
+		case m.unsent:
+			s.record(m, http.StatusAccepted, nil, 0)
 		case fate.Hold:
 			s.held = append(s.held, m)
 		default:

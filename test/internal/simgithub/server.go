@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -51,7 +52,7 @@ type Options struct {
 // Server is one simulated GitHub. Its methods are safe for concurrent use.
 type Server struct {
 	clock   clock.PassiveClock
-	latency time.Duration
+	latency atomic.Int64
 	mux     *http.ServeMux
 	http    *httptest.Server
 	sender  *sender
@@ -66,6 +67,7 @@ type Server struct {
 	site        site
 	faults      Faults
 	limits      Limits
+	traffic     *HostedTraffic
 	interceptor func(Request) Outcome
 	calls       []Call
 	violations  []string
@@ -81,13 +83,12 @@ type Server struct {
 // New starts a Server on a loopback port.
 func New(options Options) *Server {
 	s := &Server{
-		clock:   options.Clock,
-		latency: options.Latency,
-		sender:  newSender(cmp.Or(options.WebhookTimeout, 10*time.Second)),
-		random:  rand.New(rand.NewPCG(uint64(options.Seed), 0)),
-		lastID:  1 << 34, // real ids exceed 32 bits
-		faults:  options.Faults,
-		limits:  options.Limits,
+		clock:  options.Clock,
+		sender: newSender(cmp.Or(options.WebhookTimeout, 10*time.Second)),
+		random: rand.New(rand.NewPCG(uint64(options.Seed), 0)),
+		lastID: 1 << 34, // real ids exceed 32 bits
+		faults: options.Faults,
+		limits: options.Limits,
 
 		directory:       directory{scopes: map[string]*scope{}},
 		jobTable:        jobTable{jobs: map[int64]*job{}, runs: map[int64]*run{}, namedRuns: map[runKey]*run{}},
@@ -98,6 +99,7 @@ func New(options Options) *Server {
 		s.clock = clock.RealClock{}
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.SetLatency(options.Latency)
 	s.mux = s.routes()
 	s.http = httptest.NewUnstartedServer(http.HandlerFunc(s.serveOwnPort))
 	s.site = newSite("http://" + s.http.Listener.Addr().String())

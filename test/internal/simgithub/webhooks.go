@@ -72,6 +72,7 @@ type message struct {
 	owner          *scope
 	installationID int64
 	render         func() []byte
+	unsent         bool
 }
 
 type attempt struct {
@@ -202,7 +203,7 @@ func (s *Server) announce(j *job, action string) {
 		if installationID != 0 {
 			event.Installation = &idJSON{installationID}
 		}
-		s.outbox = append(s.outbox, message{delivery, h, j.repository, installationID, func() []byte { return mustJSON(event) }})
+		s.outbox = append(s.outbox, message{delivery, h, j.repository, installationID, func() []byte { return mustJSON(event) }, j.spec.unsent})
 	}
 }
 
