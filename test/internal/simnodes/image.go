@@ -2,7 +2,6 @@ package simnodes
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -80,9 +79,10 @@ func checkNonRoot(pod *corev1.Pod, container *corev1.Container) error {
 	case !ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false):
 		return nil
 	case user == nil && isOfficialImage(container.Image):
-		return errors.New("container has runAsNonRoot and image has non-numeric user (runner), cannot verify user is non-root")
+		return fmt.Errorf("container has runAsNonRoot and image has non-numeric user (runner), cannot verify user is non-root (pod: %q, container: %s)",
+			describe(pod), container.Name)
 	case user != nil && *user == 0:
-		return errors.New("container's runAsUser breaks non-root policy")
+		return fmt.Errorf("container's runAsUser breaks non-root policy (pod: %q, container: %s)", describe(pod), container.Name)
 	default:
 		return nil
 	}
@@ -91,6 +91,10 @@ func checkNonRoot(pod *corev1.Pod, container *corev1.Container) error {
 func userID(pod *corev1.Pod, container *corev1.Container) *int64 {
 	own := cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
 	return cmp.Or(own.RunAsUser, cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{}).RunAsUser)
+}
+
+func pullsAlways(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.ImagePullPolicy == corev1.PullAlways })
 }
 
 func isOfficialImage(image string) bool { return strings.Contains(image, "/actions/actions-runner") }

@@ -1,7 +1,8 @@
 // Package simnodes plays the scheduler and the kubelet for some namespaces. It binds each pod to a
 // node of its own, writes the statuses that a kubelet would, and runs the container named runner as
 // a simulated runner program. A pod that GitHub's runner image could not start from fails as it
-// would there. Other containers run until the pod is deleted, and init containers succeed.
+// would there. Other containers run until the pod is deleted, and init containers succeed
+// unless a Behavior says otherwise.
 //
 // A container whose Secret is missing waits, and is tried again only after 10 to 15 s on the clock,
 // or when the pod's labels or annotations change.
@@ -47,10 +48,20 @@ type Behavior struct {
 	Ignored bool
 	// Unschedulable, if set, is the scheduler's reason for giving the pod no node.
 	Unschedulable string
-	// StartDelay is the time from getting a node to having the images.
+	// Rejected, if set, is the reason for which the kubelet turns the pod away, such as OutOfpods.
+	Rejected string
+	// StartDelay is the time from getting a node to having a sandbox.
 	StartDelay time.Duration
+	// PullTime is how long the kubelet takes over the images before it looks for a Secret. With
+	// imagePullPolicy Always every try takes that long, and the last try's error stays in the status meanwhile.
+	PullTime time.Duration
 	// ImagePullFails keeps the pod in ErrImagePull and ImagePullBackOff.
 	ImagePullFails bool
+	// FailingInit names an init container that exits with 1. That fails the pod, unless it is a
+	// sidecar, which goes into CrashLoopBackOff.
+	FailingInit string
+	// CreateError, if set, is the reason for which the container runtime cannot make the runner's container.
+	CreateError string
 	// CrashCode, if not 0, is the runner container's exit code after CrashAfter. It never connects.
 	CrashCode  int
 	CrashAfter time.Duration

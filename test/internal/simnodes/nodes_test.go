@@ -42,6 +42,10 @@ func TestNodes(t *testing.T) {
 		"deletion":        deletionKillsTheJob,
 		"other container": otherContainerKeepsThePodRunning,
 		"held back":       podWaitsForNodeAndImage,
+		"slow pull":       everyTryPullsAgain,
+		"rejected":        behaviorGives(simnodes.Behavior{Rejected: "OutOfpods"}, "Failed OutOfpods"),
+		"failing init":    behaviorGives(simnodes.Behavior{FailingInit: "init"}, "Failed PodInitializing"),
+		"runtime error":   behaviorGives(simnodes.Behavior{CreateError: "PreCreateHookError"}, "Pending PreCreateHookError"),
 		"eviction":        faultGives((*simnodes.Nodes).Evict, "Failed Evicted Error 143"),
 		"out of memory":   faultGives((*simnodes.Nodes).OutOfMemory, "Failed OOMKilled 137"),
 		"removed node":    faultGives((*simnodes.Nodes).RemoveNode, "gone"),
@@ -122,6 +126,28 @@ func podWaitsForNodeAndImage(f *fixture) {
 	f.await("Pending ImagePullBackOff", 100*time.Millisecond)
 	f.nodes.Behave(nil)
 	f.await("Running", 0)
+}
+
+func everyTryPullsAgain(f *fixture) {
+	const pull = time.Minute
+	f.nodes.Behave(simnodes.Always(simnodes.Behavior{PullTime: pull}))
+	created := f.clock.Now()
+	f.createPod(nil)
+	f.await("Pending CreateContainerConfigError", 2*time.Second)
+	f.createSecret()
+	f.await("Running", 2*time.Second)
+	if waited := f.clock.Since(created); waited < 2*pull {
+		f.t.Errorf("started after %v, want two pulls", waited)
+	}
+}
+
+func behaviorGives(behavior simnodes.Behavior, want string) func(*fixture) {
+	return func(f *fixture) {
+		f.nodes.Behave(simnodes.Always(behavior))
+		f.createSecret()
+		f.createPod(func(spec *corev1.PodSpec) { spec.InitContainers = []corev1.Container{{Name: "init", Image: "busybox"}} })
+		f.await(want, time.Second)
+	}
 }
 
 func faultGives(fault func(*simnodes.Nodes, string, string) error, want string) func(*fixture) {

@@ -47,6 +47,13 @@ func (w *worker) admit() {
 	w.writeStatus()
 }
 
+// reject leaves a reason and no container status.
+func (w *worker) reject(reason string) {
+	w.status.Phase, w.status.Reason, w.status.StartTime = corev1.PodFailed, reason, new(w.now())
+	w.status.Message = "Pod was rejected: the node cannot run it"
+	w.writeStatus()
+}
+
 func (w *worker) firstContainer() *corev1.Container {
 	spec := &w.pod().Spec
 	if len(spec.InitContainers) > 0 {
@@ -79,7 +86,12 @@ func (w *worker) reportWaiting(container *corev1.Container, reason, message stri
 
 // initialize runs the init containers to their end, and starts the sidecars among them.
 func (w *worker) initialize() {
-	for _, container := range w.pod().Spec.InitContainers {
+	w.startInitContainers(w.pod().Spec.InitContainers)
+	w.setCondition(corev1.PodInitialized, true, "", "")
+}
+
+func (w *worker) startInitContainers(containers []corev1.Container) {
+	for _, container := range containers {
 		if status := w.containerStatus(container.Name); status.State.Waiting != nil {
 			w.start(status)
 			if container.RestartPolicy == nil {
@@ -87,7 +99,6 @@ func (w *worker) initialize() {
 			}
 		}
 	}
-	w.setCondition(corev1.PodInitialized, true, "", "")
 }
 
 func (w *worker) startContainers() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	configRetry     = 10 * time.Second
 	firstPullRetry  = 10 * time.Second
 	lastPullRetry   = 5 * time.Minute
+	firstRestart    = 10 * time.Second
+	lastRestart     = 5 * time.Minute
 	firstMountRetry = 500 * time.Millisecond
 	lastMountRetry  = 122 * time.Second
 	nodeGrace       = 50 * time.Second
@@ -83,11 +86,10 @@ func (w *worker) run() {
 	if !w.schedule() {
 		return
 	}
-	w.admit()
-	if w.sleep(w.behavior().StartDelay, nil) && w.mountVolumes() && w.pullImages() {
-		if env, ok := w.createContainers(); ok {
-			w.runContainers(env)
-		}
+	if reason := w.behavior().Rejected; reason != "" {
+		w.reject(reason)
+	} else {
+		w.startPod()
 	}
 	<-w.running.Done()
 	switch cause := context.Cause(w.running); {
@@ -101,6 +103,15 @@ func (w *worker) run() {
 	w.stopContainers()
 	w.writeStatus()
 	w.delete(new(int64(0)))
+}
+
+func (w *worker) startPod() {
+	w.admit()
+	if w.sleep(w.behavior().StartDelay, nil) && w.mountVolumes() && w.pullImages() && w.runInitContainers() {
+		if env, ok := w.createContainers(); ok {
+			w.runContainers(env)
+		}
+	}
 }
 
 func (w *worker) schedule() bool {
@@ -158,7 +169,42 @@ func (w *worker) pullImages() bool {
 			return false
 		}
 	}
-	return true
+	return w.sleep(w.behavior().PullTime, nil)
+}
+
+// runInitContainers reports whether the pod gets past Behavior.FailingInit.
+func (w *worker) runInitContainers() bool {
+	containers := w.pod().Spec.InitContainers
+	for retry := firstRestart; ; retry = min(2*retry, lastRestart) {
+		failing := w.behavior().FailingInit
+		at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == failing })
+		if at < 0 {
+			return true
+		}
+		w.startInitContainers(containers[:at])
+		status := w.containerStatus(failing)
+		w.start(status)
+		w.end(status, termination{code: 1})
+		if containers[at].RestartPolicy == nil {
+			w.status.Phase = corev1.PodFailed
+			w.writeStatus()
+			return false
+		}
+		w.writeStatus()
+		if !w.sleep(relist, nil) {
+			return false
+		}
+		status.LastTerminationState, status.RestartCount = status.State, status.RestartCount+1
+		w.reportWaiting(&containers[at], "CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", retry, failing, describe(w.pod())))
+		if !w.sleep(retry, w.ruleChanged) {
+			return false
+		}
+	}
+}
+
+// describe names a pod as the kubelet's messages do.
+func describe(pod *corev1.Pod) string {
+	return fmt.Sprintf("%s_%s(%s)", pod.Name, pod.Namespace, pod.UID)
 }
 
 // createContainers waits until every container's environment can be built, and returns the runner's.
@@ -168,7 +214,14 @@ func (w *worker) createContainers() (env map[string]string, ok bool) {
 		case <-w.touched:
 		default:
 		}
+		if !first && pullsAlways(w.pod()) && !w.sleep(w.behavior().PullTime, nil) {
+			return nil, false
+		}
 		env, blocked, err := w.configure()
+		reason := "CreateContainerConfigError"
+		if refusal := w.behavior().CreateError; err == nil && refusal != "" {
+			reason, blocked, err = refusal, runnerContainer(w.pod()), errors.New("the container runtime refused the container")
+		}
 		if err == nil {
 			return env, true
 		}
@@ -179,7 +232,7 @@ func (w *worker) createContainers() (env map[string]string, ok bool) {
 		if !w.sleep(relist, nil) {
 			return nil, false
 		}
-		w.reportWaiting(blocked, "CreateContainerConfigError", err.Error())
+		w.reportWaiting(blocked, reason, err.Error())
 	}
 }
 
