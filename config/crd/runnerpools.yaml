@@ -3835,6 +3835,9 @@ spec:
                 description: access is what the credentials and GitHub last said about
                   this pool.
                 properties:
+                  fix:
+                    description: fix says what to do about it.
+                    type: string
                   group:
                     description: group says which repositories the runner group admits,
                       when that is known and is not all.
@@ -3855,7 +3858,7 @@ spec:
                         type: boolean
                     type: object
                   message:
-                    description: message gives the cause and the fix.
+                    description: message gives the cause.
                     type: string
                   observedGeneration:
                     description: observedGeneration is the generation of the spec
@@ -3957,6 +3960,22 @@ spec:
                   was last counted.
                 format: int64
                 type: integer
+              problem:
+                description: problem is why Ready is not true, with the cause and
+                  the fix apart.
+                properties:
+                  cause:
+                    description: cause says what is wrong.
+                    type: string
+                  fix:
+                    description: fix says what to do about it.
+                    type: string
+                  reason:
+                    description: reason names it in one word.
+                    type: string
+                required:
+                - reason
+                type: object
               queued:
                 description: queued is the number of jobs that wait for this pool.
                 format: int32
@@ -3989,6 +4008,22 @@ spec:
                       runners was made.
                     format: date-time
                     type: string
+                  refusal:
+                    description: refusal is set while the API server refuses the pool's
+                      anchor or its records.
+                    properties:
+                      cause:
+                        description: cause says what is wrong.
+                        type: string
+                      fix:
+                        description: fix says what to do about it.
+                        type: string
+                      reason:
+                        description: reason names it in one word.
+                        type: string
+                    required:
+                    - reason
+                    type: object
                 type: object
               starting:
                 description: starting is the number of Requested and Starting runners.

@@ -134,6 +134,10 @@ spec:
                 items:
                   type: string
                 type: array
+              movedAt:
+                description: movedAt is when the job last moved to another pool.
+                format: date-time
+                type: string
               pool:
                 description: pool is the pool that counts the job as demand, as NAMESPACE/NAME.
                 type: string
@@ -154,6 +158,12 @@ spec:
                 description: startedAt is when a runner took the job.
                 format: date-time
                 type: string
+              untakenIn:
+                description: untakenIn are the pools whose idle runners GitHub did
+                  not give the job to, the most recent last.
+                items:
+                  type: string
+                type: array
             type: object
             x-kubernetes-map-type: atomic
         required:

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -9,7 +11,7 @@ import (
 const (
 	// ConditionReady is true while the pool can start runners; else its reason and message give the cause and the fix.
 	ConditionReady = "Ready"
-	// ConditionWarning is present while the template works but slows node autoscalers down.
+	// ConditionWarning is present while the pool works, but its pods are slow to get a node.
 	ConditionWarning = "Warning"
 )
 
@@ -21,6 +23,8 @@ type RunnerPoolStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Problem is why Ready is not true, with the cause and the fix apart.
+	Problem *Problem `json:"problem,omitempty"`
 	// Queued is the number of jobs that wait for this pool.
 	// +optional
 	Queued int32 `json:"queued"`
@@ -53,6 +57,21 @@ type RunnerPoolStatus struct {
 	FloorSince *metav1.Time `json:"floorSince,omitempty"`
 }
 
+// Problem is something that keeps runners from starting.
+type Problem struct {
+	// Reason names it in one word.
+	Reason string `json:"reason"`
+	// Cause says what is wrong.
+	Cause string `json:"cause,omitempty"`
+	// Fix says what to do about it.
+	Fix string `json:"fix,omitempty"`
+}
+
+// Message joins the cause and the fix, as a condition shows them.
+func (p Problem) Message() string {
+	return strings.TrimSpace(strings.TrimRight(p.Cause, ". ") + ". " + p.Fix)
+}
+
 // ScalingState is what the scaling rule remembers between counts.
 type ScalingState struct {
 	// LastStepAt is when a step or percentage change was last made.
@@ -61,6 +80,8 @@ type ScalingState struct {
 	LastStepUpAt *metav1.MicroTime `json:"lastStepUpAt,omitempty"`
 	// HeldUpTo marks jobs queued until then as held back by GitHub; together they count as one.
 	HeldUpTo *metav1.MicroTime `json:"heldUpTo,omitempty"`
+	// Refusal is set while the API server refuses the pool's anchor or its records.
+	Refusal *Problem `json:"refusal,omitempty"`
 	// ForgivenUpTo marks start-up failures until then as past, because a runner worked or the spec changed.
 	ForgivenUpTo *metav1.MicroTime `json:"forgivenUpTo,omitempty"`
 }
@@ -71,8 +92,10 @@ type Access struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Reason is empty if the pool can register runners, and else names the cause in one word.
 	Reason string `json:"reason,omitempty"`
-	// Message gives the cause and the fix.
+	// Message gives the cause.
 	Message string `json:"message,omitempty"`
+	// Fix says what to do about it.
+	Fix string `json:"fix,omitempty"`
 	// RateLimitedUntil is when GitHub will next accept a call on one of the pool's credentials.
 	RateLimitedUntil *metav1.Time `json:"rateLimitedUntil,omitempty"`
 	// Group says which repositories the runner group admits, when that is known and is not all.

@@ -79,6 +79,10 @@ type WorkflowJobStatus struct {
 	Pool string `json:"pool,omitempty"`
 	// LeftPools are the pools that the job spilled over from. It never goes back to one.
 	LeftPools []string `json:"leftPools,omitempty"`
+	// UntakenIn are the pools whose idle runners GitHub did not give the job to, the most recent last.
+	UntakenIn []string `json:"untakenIn,omitempty"`
+	// MovedAt is when the job last moved to another pool.
+	MovedAt *metav1.MicroTime `json:"movedAt,omitempty"`
 	// Runner is the name of the runner that took the job, whoever owns it.
 	Runner string `json:"runner,omitempty"`
 	// Conclusion is GitHub's word for how the job ended.
