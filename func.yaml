@@ -24,15 +24,7 @@ deploy:
       requests: {cpu: 50m, memory: 64Mi}
       limits: {memory: 512Mi}
   subscriptions:
-    - {source: startline, filters: {type: com.github.workflow_job.queued}}
-    - {source: startline, filters: {type: com.github.workflow_job.in_progress}}
-    - {source: startline, filters: {type: com.github.workflow_job.completed}}
-    - {source: startline, filters: {type: dev.knative.apiserver.resource.add}}
-    - {source: startline, filters: {type: dev.knative.apiserver.resource.update}}
-    - {source: startline, filters: {type: dev.knative.apiserver.resource.delete}}
-    - {source: startline, filters: {type: dev.startline.pool.due}}
-    - {source: startline, filters: {type: dev.startline.pool.timer}}
-    - {source: startline, filters: {type: dev.startline.runner.requested}}
-    - {source: startline, filters: {type: dev.startline.registration.due}}
-    - {source: startline, filters: {type: dev.startline.runner.retired}}
-    - {source: startline, filters: {type: dev.knative.sources.ping}}
+    # `func subscribe` overwrites the first entry, so this one is a spare. Nothing sends its type.
+    - {source: startline, filters: {type: dev.startline.unused}}
+    # With no filter, one Trigger brings every event.
+    - {source: startline}

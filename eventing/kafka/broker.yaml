@@ -1,9 +1,10 @@
-# A Broker that keeps events across restarts, in place of broker.yaml. Its address is on
-# kafka-broker-ingress, so every K_SINK changes with it; `startline manifests --variant kafka` does both.
+# A Broker that keeps events across restarts, in place of broker.yaml. Knative lets neither a Broker's
+# class nor a Trigger's Broker change, so this one has its own name, and an install can move between the two.
+# `startline manifests --variant kafka` fits the Triggers, the sources and every K_SINK to it.
 apiVersion: eventing.knative.dev/v1
 kind: Broker
 metadata:
-  name: startline
+  name: startline-kafka
   namespace: startline
   annotations:
     eventing.knative.dev/broker.class: Kafka

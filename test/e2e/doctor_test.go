@@ -238,17 +238,35 @@ func TestDoctorChecksEveryShapeOfInstall(t *testing.T) {
 	}
 	u.Must(u.ControlPlane.ApplyObjects(ctx, knative...))
 	u.mergeInto(shipped["Broker/startline"].DeepCopy(), `{"status": {"address": {"url": "http://broker-ingress.knative-eventing.svc.cluster.local/startline/startline"}}}`)
-	u.doctor("ok services: score", "ok broker: ", "ok triggers: All 12", "ok sources: ", "ok rbac: ")
+	u.doctor("ok services: score", "ok broker: ", "ok triggers: All ", "ok sources: ", "ok rbac: ")
+
+	// After a change to Kafka, the Broker of before and its Triggers are still there.
+	var kafka []*unstructured.Unstructured
+	for _, object := range u.shippedObjects("kafka") {
+		if strings.Contains(object.GetAPIVersion(), "knative.dev") {
+			object.Object["status"] = shipped["Broker/startline"].Object["status"]
+			kafka = append(kafka, object)
+		}
+	}
+	u.Must(u.ControlPlane.ApplyObjects(ctx, kafka...))
+	u.doctor("ok services: score", "ok broker: ", "ok triggers: All ", "ok sources: ")
+	u.Must(u.ControlPlane.ApplyObjects(ctx, knative...))
+
+	older := shipped["Trigger/reap"].DeepCopy()
+	older.SetName("runner-retired")
+	u.Must(u.ControlPlane.ApplyObjects(ctx, older))
+	u.doctor("warn triggers: Several Triggers send dev.startline.runner.retired")
+	u.Must(u.Kube.Delete(ctx, older))
 
 	const unready = `{"status": {"conditions": [{"type": "Ready", "status": "False", "message": "out of order"}]}}`
 	for name, patch := range map[string]string{
 		"Service/score":              unready,
-		"Trigger/job-queued":         unready,
+		"Trigger/score":              unready,
 		"Service/reap":               `{"metadata": {"labels": {"networking.knative.dev/visibility": null}}}`,
 		"Service/sweep":              `{"spec": {"template": {"spec": {"containers": [{"name": "startline", "env": [{"name": "K_SINK", "value": "http://typo"}]}]}}}}`,
 		"Service/source":             `{"status": {"url": "http://source.startline.svc.cluster.local"}}`,
 		"Broker/startline":           `{"metadata": {"annotations": null}}`,
-		"Trigger/pool-timer":         `{"spec": {"subscriber": {"ref": {"name": "reap"}}}}`,
+		"Trigger/sweep":              `{"spec": {"subscriber": {"ref": {"name": "reap"}}}}`,
 		"ApiServerSource/runners":    `{"spec": {"mode": "Reference", "namespaceSelector": {"matchLabels": {"team": "a"}}}}`,
 		"ClusterRole/startline-reap": `{"rules": []}`,
 	} {
@@ -261,7 +279,7 @@ func TestDoctorChecksEveryShapeOfInstall(t *testing.T) {
 		"fail services score: out of order", "fail services reap: not private", "fail services sweep: K_SINK",
 		"fail services provision: does not exist", "warn services source: config-domain",
 		"fail broker startline: async-handler",
-		"fail triggers job-queued: out of order", "fail triggers: dev.startline.pool.timer to score",
+		"fail triggers score: out of order", "fail triggers: dev.knative.sources.ping to sweep",
 		"fail sources runners: its mode", "fail sources runners: does not watch startline-runners", "fail sources sweep: does not exist",
 		"fail rbac startline-reap: may not get runnerpools", "fail rbac startline-watcher: does not exist",
 	)
@@ -270,13 +288,11 @@ func TestDoctorChecksEveryShapeOfInstall(t *testing.T) {
 	// As one function, with Triggers that `kn func` has named, and with damaged CRDs.
 	restored := []*unstructured.Unstructured{shipped["ServiceAccount/startline-watcher"], shipped["Service/score"], shipped["PingSource/sweep"]}
 	shipped["Service/score"].SetName("startline")
-	for _, object := range knative {
-		if object.GetKind() == "Trigger" {
-			object.SetName("startline-function-trigger-" + fmt.Sprint(len(restored)))
-			u.Must(unstructured.SetNestedField(object.Object, "startline", "spec", "subscriber", "ref", "name"))
-			restored = append(restored, object)
-		}
-	}
+	everything := shipped["Trigger/score"]
+	everything.SetName("startline-function-trigger-1")
+	unstructured.RemoveNestedField(everything.Object, "spec", "filters")
+	u.Must(unstructured.SetNestedField(everything.Object, "startline", "spec", "subscriber", "ref", "name"))
+	restored = append(restored, everything)
 	u.Must(u.ControlPlane.ApplyObjects(ctx, restored...))
 	u.Must(u.Kube.Delete(ctx, shipped["Broker/startline"]))
 	u.Must(u.Kube.Delete(ctx, shipped["ApiServerSource/runners"]))

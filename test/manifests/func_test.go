@@ -105,13 +105,11 @@ func TestFuncFilesSayWhatTheServicesSay(t *testing.T) {
 
 func TestRootFunctionSubscribesToEverything(t *testing.T) {
 	file := readFunc(t, ".")
-	var types []string
-	for _, subscription := range file.Deploy.Subscriptions {
-		if subscription.Source == toBroker.Ref.Name {
-			types = append(types, subscription.Filters.Type)
-		}
+	// `func subscribe` overwrites the first subscription, and every one costs a Trigger.
+	all := file.Deploy.Subscriptions
+	if len(all) != 2 || subscribers[all[0].Filters.Type] != "" || all[0].Filters.Type == "" || all[1].Source != toBroker.Ref.Name || all[1].Filters.Type != "" {
+		t.Errorf("got %+v, want a spare that matches nothing, and then one with no filter", all)
 	}
-	requireEveryTypeOnce(t, types)
 
 	got, env := file.deployment(), readFunc(t, "functions/score").deployment().Env
 	env["ROLE"] = "all"

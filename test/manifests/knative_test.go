@@ -59,7 +59,7 @@ type service = manifest[struct {
 }]
 
 type broker = manifest[struct {
-	Config   *reference
+	Config   reference
 	Delivery struct {
 		Retry                       int
 		BackoffPolicy, BackoffDelay string
@@ -68,8 +68,10 @@ type broker = manifest[struct {
 }]
 
 type trigger = manifest[struct {
-	Broker     string
-	Filter     struct{ Attributes struct{ Type string } }
+	Broker  string
+	Filters []struct {
+		Any []struct{ Exact struct{ Type string } }
+	}
 	Subscriber destination
 }]
 
@@ -111,13 +113,20 @@ func selects(t *testing.T, selector *metav1.LabelSelector, set labels.Set) bool 
 	return parsed.Matches(set)
 }
 
-func TestEveryEventTypeHasOneTrigger(t *testing.T) {
+func TestEveryServiceHasOneTriggerForAllItsTypes(t *testing.T) {
 	var types []string
+	seen := map[destination]bool{}
 	for _, trigger := range ofKind[trigger](t, load(t, "eventing/*.yaml"), kindTrigger) {
-		eventType := trigger.Spec.Filter.Attributes.Type
-		types = append(types, eventType)
-		if trigger.Spec.Broker != toBroker.Ref.Name || trigger.Spec.Subscriber != toService(subscribers[eventType]) {
-			t.Errorf("%s: got %+v", trigger.Metadata.Name, trigger.Spec)
+		name, spec := trigger.Metadata.Name, trigger.Spec
+		if seen[spec.Subscriber] {
+			t.Errorf("%s is a second Trigger for %s", name, spec.Subscriber.Ref.Name)
+		}
+		seen[spec.Subscriber] = true
+		for _, filter := range only(t, spec.Filters).Any {
+			types = append(types, filter.Exact.Type)
+			if spec.Broker != toBroker.Ref.Name || spec.Subscriber != toService(subscribers[filter.Exact.Type]) {
+				t.Errorf("%s: got %+v", name, spec)
+			}
 		}
 	}
 	requireEveryTypeOnce(t, types)
@@ -145,15 +154,16 @@ func TestBrokersRetryQuicklyAndLong(t *testing.T) {
 		if !isISO || delivery.BackoffPolicy != "exponential" || first > time.Second/2 || total < 40*time.Second {
 			t.Errorf("%s: %+v first retries after %s, and last after %s", file, delivery, first, total)
 		}
-		if broker.Metadata.Name != toBroker.Ref.Name || delivery.DeadLetterSink != toService(sink) {
+		if delivery.DeadLetterSink != toService(sink) {
 			t.Errorf("%s: Broker %s sends dead letters to %+v", file, broker.Metadata.Name, delivery.DeadLetterSink)
 		}
-		want := map[string]string{"messaging.knative.dev/async-handler": "true"}
-		if broker.Spec.Config != nil {
-			want = map[string]string{"eventing.knative.dev/broker.class": "Kafka"}
+		name, config := toBroker.Ref.Name, "config-br-default-channel"
+		want := map[string]string{"eventing.knative.dev/broker.class": "MTChannelBasedBroker", "messaging.knative.dev/async-handler": "true"}
+		if file == "kafka/broker.yaml" {
+			name, config, want = "startline-kafka", "kafka-broker-config", map[string]string{"eventing.knative.dev/broker.class": "Kafka"}
 		}
-		if !maps.Equal(broker.Metadata.Annotations, want) {
-			t.Errorf("%s: annotations %v, want %v", file, broker.Metadata.Annotations, want)
+		if broker.Metadata.Name != name || !maps.Equal(broker.Metadata.Annotations, want) || broker.Spec.Config.Name != config {
+			t.Errorf("%s: got %+v, want %s with %v and %s", file, broker, name, want, config)
 		}
 	}
 }

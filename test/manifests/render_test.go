@@ -67,7 +67,7 @@ func TestChosenImageAndNamespacesReachEverything(t *testing.T) {
 	runnerNamespaces := []string{"2026", "startline", "on"}
 	for variant, sink := range map[string]string{
 		"knative":    "http://broker-ingress.knative-eventing.svc.cluster.local/no/startline",
-		"kafka":      "http://kafka-broker-ingress.knative-eventing.svc.cluster.local/no/startline",
+		"kafka":      "http://kafka-broker-ingress.knative-eventing.svc.cluster.local/no/startline-kafka",
 		"standalone": "",
 	} {
 		objects := render(t, "--variant "+variant+chosen)

@@ -12,8 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/internal/manifests"
 	"startline.dev/startline/pkg/internal/text"
 )
 
@@ -131,7 +133,7 @@ func (f *Facts) checkService(found *findings, service *Object) {
 	if service.Name != "source" && service.Labels[visibility] != "cluster-local" {
 		found.add(Failure, service.Name, "It is not private, so anyone who reaches it can send it events.", "Give it the label "+visibility+"=cluster-local.")
 	}
-	if broker, sink := f.Brokers.named(installName), service.env("K_SINK"); broker != nil && sink != "" {
+	if broker, sink := f.Brokers.named(f.brokerName()), service.env("K_SINK"); broker != nil && sink != "" {
 		if want := broker.Status.Address.URL; want != "" && strings.TrimSuffix(sink, "/") != want {
 			found.add(Failure, service.Name, "Its K_SINK is not the Broker's address, so its events are lost.", "Set K_SINK to "+want)
 		}
@@ -147,13 +149,22 @@ func (f *Facts) checkEventing() []Finding {
 	return slices.Concat(f.checkBroker(), f.checkTriggers(), f.checkSources())
 }
 
+// brokerName goes by the sources, since the Broker of an earlier variant may still exist.
+func (f *Facts) brokerName() string {
+	toKafka := func(source *Object) bool { return source.Spec.Sink.Ref.Name == manifests.KafkaBroker }
+	if slices.ContainsFunc(slices.Concat(f.PingSources.Items, f.APIServerSources.Items), toKafka) {
+		return manifests.KafkaBroker
+	}
+	return manifests.Broker
+}
+
 func (f *Facts) checkBroker() []Finding {
 	found := findings{check: Broker}
-	broker := f.Brokers.named(installName)
-	if !found.unread("", "Brokers", f.Brokers.Err) && f.present(&found, "broker", installName, broker) {
+	broker := f.Brokers.named(f.brokerName())
+	if !found.unread("", "Brokers", f.Brokers.Err) && f.present(&found, "broker", f.brokerName(), broker) {
 		channelBased := cmp.Or(broker.Annotations[brokerClass], "MTChannelBasedBroker") == "MTChannelBasedBroker"
 		if channelBased && broker.Annotations[asyncHandler] != "true" {
-			found.add(Failure, installName, "It makes a sender wait for every subscriber, and GitHub hangs up after 10 s.", "Give it the annotation "+asyncHandler+"=true.")
+			found.add(Failure, broker.Name, "It makes a sender wait for every subscriber, and GitHub hangs up after 10 s.", "Give it the annotation "+asyncHandler+"=true.")
 		}
 	}
 	return found.orOK("It is ready.")
@@ -165,25 +176,40 @@ func (f *Facts) checkTriggers() []Finding {
 	if found.unread("", "Triggers", f.Triggers.Err) {
 		return found.list
 	}
-	var unrouted []string
+	var unrouted, repeated []string
+	types, used := 0, sets.Set[string]{}
 	for _, wanted := range f.expected("Trigger") {
-		kind, subscriber := wanted.Spec.Filter.Attributes["type"], wanted.Spec.Subscriber.Ref.Name
+		subscriber := wanted.Spec.Subscriber.Ref.Name
 		if f.Shape == OneFunction {
 			subscriber = installName
 		}
-		i := slices.IndexFunc(f.Triggers.Items, func(live *Object) bool {
-			return live.Spec.Broker == installName && live.Spec.Filter.Attributes["type"] == kind && live.Spec.Subscriber.Ref.Name == subscriber
-		})
-		if i < 0 {
-			unrouted = append(unrouted, kind+" to "+subscriber)
-		} else {
-			f.present(&found, "trigger", f.Triggers.Items[i].Name, f.Triggers.Items[i])
+		for _, kind := range wanted.eventTypes() {
+			types++
+			routes := 0
+			for _, live := range f.Triggers.Items {
+				if live.Spec.Broker == f.brokerName() && live.Spec.Subscriber.Ref.Name == subscriber && live.passes(kind) {
+					routes++
+					used.Insert(live.Name)
+				}
+			}
+			if routes == 0 {
+				unrouted = append(unrouted, kind+" to "+subscriber)
+			} else if routes > 1 {
+				repeated = append(repeated, kind)
+			}
 		}
+	}
+	for _, name := range sets.List(used) {
+		f.present(&found, "trigger", name, f.Triggers.named(name))
 	}
 	if len(unrouted) > 0 {
 		found.add(Failure, "", "No Trigger sends "+some(unrouted)+".", reapply)
 	}
-	return found.orOK(fmt.Sprintf("All %d event types reach their services.", len(f.expected("Trigger"))))
+	if len(repeated) > 0 {
+		found.add(Warning, "", "Several Triggers send "+some(repeated)+", which slows the Broker.",
+			"Keep one Trigger for each service, and delete the others one at a time.")
+	}
+	return found.orOK(fmt.Sprintf("All %d event types reach their services.", types))
 }
 
 func (f *Facts) checkSources() []Finding {
@@ -199,7 +225,7 @@ func (f *Facts) checkSources() []Finding {
 		if !f.present(&found, strings.ToLower(wanted.Kind), wanted.Name, live) {
 			continue
 		}
-		if live.Spec.Sink != wanted.Spec.Sink || live.Spec.Mode != wanted.Spec.Mode {
+		if live.Spec.Sink.Ref.Name != f.brokerName() || live.Spec.Mode != wanted.Spec.Mode {
 			found.add(Failure, wanted.Name, "Its sink or its mode is not the one that startline needs.", reapply)
 		}
 		if unwatched := f.unwatched(live); wanted.Spec.NamespaceSelector != nil && len(unwatched) > 0 {

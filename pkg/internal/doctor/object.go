@@ -37,6 +37,7 @@ type Object struct {
 		Filter struct {
 			Attributes map[string]string `json:"attributes"`
 		} `json:"filter"`
+		Filters    []filter    `json:"filters"`
 		Subscriber destination `json:"subscriber"`
 		// A source.
 		Sink              destination           `json:"sink"`
@@ -64,6 +65,31 @@ type destination struct {
 	Ref struct {
 		Name string `json:"name"`
 	} `json:"ref"`
+}
+
+type filter struct {
+	Exact map[string]string `json:"exact"`
+	Any   []filter          `json:"any"`
+}
+
+// eventTypes lists the types that a Trigger names.
+func (o *Object) eventTypes() (types []string) {
+	if len(o.Spec.Filters) == 0 {
+		return []string{o.Spec.Filter.Attributes["type"]}
+	}
+	for _, outer := range o.Spec.Filters {
+		for _, f := range append([]filter{outer}, outer.Any...) {
+			if name := f.Exact["type"]; name != "" {
+				types = append(types, name)
+			}
+		}
+	}
+	return types
+}
+
+// passes tells whether a Trigger lets an event type through. One with no filter passes all.
+func (o *Object) passes(eventType string) bool {
+	return len(o.Spec.Filters)+len(o.Spec.Filter.Attributes) == 0 || slices.Contains(o.eventTypes(), eventType)
 }
 
 type crdVersion struct {

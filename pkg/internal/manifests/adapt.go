@@ -19,6 +19,11 @@ func (o Options) adapt(document *yaml.Node, runnerNamespaces []string) []*yaml.N
 	case "ClusterRole", "ClusterRoleBinding":
 		o.qualify(at(document, "metadata", "name"))
 		o.qualify(at(document, "roleRef", "name"))
+	case "Trigger":
+		o.addBrokerSuffix(at(document, "metadata", "name"))
+		o.addBrokerSuffix(at(document, "spec", "broker"))
+	case "ApiServerSource", "PingSource":
+		o.addBrokerSuffix(at(document, "spec", "sink", "ref", "name"))
 	}
 	namespaces := []string{o.SystemNamespace}
 	if home(document).Value == DefaultRunnerNamespace {
@@ -100,12 +105,19 @@ func (o Options) substitute(mapping *yaml.Node) {
 	}
 }
 
-func (o Options) brokerAddress() string {
-	ingress := "broker-ingress"
+// addBrokerSuffix gives the Kafka Broker and its Triggers names of their own, since Knative cannot change them in place.
+func (o Options) addBrokerSuffix(name *yaml.Node) {
 	if o.Variant == Kafka {
-		ingress = "kafka-broker-ingress"
+		setText(name, name.Value+kafkaSuffix)
 	}
-	return fmt.Sprintf("http://%s.knative-eventing.svc.cluster.local/%s/startline", ingress, o.SystemNamespace)
+}
+
+func (o Options) brokerAddress() string {
+	ingress, name := "broker-ingress", Broker
+	if o.Variant == Kafka {
+		ingress, name = "kafka-broker-ingress", KafkaBroker
+	}
+	return fmt.Sprintf("http://%s.knative-eventing.svc.cluster.local/%s/%s", ingress, o.SystemNamespace, name)
 }
 
 func addMetricsPort(container *yaml.Node) {

@@ -35,6 +35,13 @@ const (
 	DefaultRunnerNamespace = "startline-runners"
 )
 
+// The names of the two variants' Brokers.
+const (
+	Broker      = "startline"
+	KafkaBroker = Broker + kafkaSuffix
+	kafkaSuffix = "-kafka"
+)
+
 // Options describe an install.
 type Options struct {
 	Variant          Variant

@@ -170,11 +170,11 @@ func TestFieldThatIsNotSimulatedIsRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	extra, err := controlplane.Decode([]byte(`{"apiVersion": "eventing.knative.dev/v1", "kind": "Trigger", "spec": {"filters": []}}`))
+	extra, err := controlplane.Decode([]byte(`{"apiVersion": "eventing.knative.dev/v1", "kind": "Trigger", "spec": {"filters": [{"cesql": "true"}]}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := simbroker.Start(simbroker.Config{Manifests: slices.Concat(shipped, extra)}); err == nil || !strings.Contains(err.Error(), "filters") {
+	if _, err := simbroker.Start(simbroker.Config{Manifests: slices.Concat(shipped, extra)}); err == nil || !strings.Contains(err.Error(), "cesql") {
 		t.Errorf("got %v, want an error that names the field", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,10 @@ import (
 	"startline.dev/startline/test/controlplane"
 )
 
-const asyncAnnotation = "messaging.knative.dev/async-handler"
+const (
+	asyncAnnotation = "messaging.knative.dev/async-handler"
+	classAnnotation = "eventing.knative.dev/broker.class"
+)
 
 // The types below hold just the fields that are simulated. Any other field is refused.
 
@@ -28,6 +32,7 @@ type manifest[Spec any] struct {
 }
 
 type brokerSpec struct {
+	Config   *reference    `json:"config"`
 	Delivery *deliverySpec `json:"delivery"`
 }
 
@@ -36,8 +41,23 @@ type triggerSpec struct {
 	Filter struct {
 		Attributes map[string]string `json:"attributes"`
 	} `json:"filter"`
+	Filters    []filter      `json:"filters"`
 	Subscriber destination   `json:"subscriber"`
 	Delivery   *deliverySpec `json:"delivery"`
+}
+
+type filter struct {
+	Exact map[string]string `json:"exact"`
+	Any   []filter          `json:"any"`
+}
+
+func (f filter) matches(e *event.Event) bool {
+	for name, want := range f.Exact {
+		if attribute(e, name) != want {
+			return false
+		}
+	}
+	return len(f.Any) == 0 || slices.ContainsFunc(f.Any, func(f filter) bool { return f.matches(e) })
 }
 
 type deliverySpec struct {
@@ -49,11 +69,13 @@ type deliverySpec struct {
 }
 
 type destination struct {
-	Ref struct {
-		metav1.TypeMeta `json:",inline"`
-		Name            string `json:"name"`
-		Namespace       string `json:"namespace"`
-	} `json:"ref"`
+	Ref reference `json:"ref"`
+}
+
+type reference struct {
+	metav1.TypeMeta `json:",inline"`
+	Name            string `json:"name"`
+	Namespace       string `json:"namespace"`
 }
 
 type pingSpec struct {
@@ -103,7 +125,11 @@ func (d *deliverySpec) backoff(n int) time.Duration {
 	}
 }
 
+// matches lets filters override filter, as Knative does.
 func (t *triggerSpec) matches(e *event.Event) bool {
+	if len(t.Filters) > 0 {
+		return !slices.ContainsFunc(t.Filters, func(f filter) bool { return !f.matches(e) })
+	}
 	for name, want := range t.Filter.Attributes {
 		if got := attribute(e, name); got == "" || (want != "" && got != want) {
 			return false
@@ -201,6 +227,9 @@ func (t *topology) checkReferences() error {
 	}
 	broker := t.brokers[0].Metadata
 	var errs []error
+	if broker.Annotations[classAnnotation] != "MTChannelBasedBroker" || t.brokers[0].Spec.Config == nil {
+		errs = append(errs, errors.New("the Broker must name the class MTChannelBasedBroker and a config, or it gets the cluster's defaults"))
+	}
 	requireBroker := func(from metav1.ObjectMeta, namespace, name string) {
 		if namespace == "" {
 			namespace = from.Namespace
