@@ -16,5 +16,5 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version-file: go.mod}
+        with: {go-version: "1.26.x", check-latest: true}
       - run: .ci/run

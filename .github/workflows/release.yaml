@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-go@v6
-        with: {go-version-file: go.mod}
+        with: {go-version: "1.26.x", check-latest: true}
       - run: .ci/run
       - uses: ko-build/setup-ko@v0.9
         with: {version: v0.18.1}

@@ -43,6 +43,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		os.Exit(cli.Main())
 	}
+	if os.Getenv(asFunction) != "" {
+		os.Exit(runUnderFuncGo())
+	}
 	defer func() { stopCluster() }()
 	m.Run()
 }
