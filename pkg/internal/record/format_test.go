@@ -106,9 +106,30 @@ func TestAStoredRunnerAlwaysReadsAndWritesTheSame(t *testing.T) {
 		t.Errorf("wrote\n%v\nwant\n%v", got.Annotations, stored.Annotations)
 	}
 	for field, value := range reflect.ValueOf(*want).Fields() {
-		if value.IsZero() {
+		if value.IsZero() && reflect.ValueOf(laterFields).FieldByName(field.Name).IsZero() {
 			t.Errorf("the stored runner lacks %s", field.Name)
 		}
+	}
+}
+
+// The annotations that were added after storedRunner was written, and their values.
+var (
+	laterAnnotations = map[string]string{
+		"startline.dev/reserved-until": "2026-01-01T12:00:16.000000Z",
+	}
+	laterFields = Runner{
+		ReservedUntil: second(16),
+	}
+)
+
+func TestLaterAnnotationsAlwaysReadAndWriteTheSame(t *testing.T) {
+	stored := laterFields.Object()
+	if !reflect.DeepEqual(stored.Annotations, laterAnnotations) {
+		t.Errorf("wrote\n%v\nwant\n%v", stored.Annotations, laterAnnotations)
+	}
+	got := ParseRunner(stored)
+	if got.ObjectMeta = laterFields.ObjectMeta; !reflect.DeepEqual(*got, laterFields) {
+		t.Errorf("read\n%+v\nwant\n%+v", *got, laterFields)
 	}
 }
 

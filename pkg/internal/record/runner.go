@@ -44,6 +44,8 @@ type Runner struct {
 
 	RequestedAt  time.Time
 	WaitingSince time.Time
+	// ReservedUntil is when one delivery's sole right to register the runner ends.
+	ReservedUntil time.Time
 	// ConflictAt is when GitHub first said that the name was taken.
 	ConflictAt   time.Time
 	RegisteredAt time.Time
@@ -98,6 +100,7 @@ func (r *Runner) fields() []field {
 		{p + "leftover", &r.Leftover},
 		{p + "requested-at", &r.RequestedAt},
 		{p + "waiting-since", &r.WaitingSince},
+		{p + "reserved-until", &r.ReservedUntil},
 		{p + "conflict-at", &r.ConflictAt},
 		{p + "registered-at", &r.RegisteredAt},
 		{p + "scheduled-at", &r.ScheduledAt},
