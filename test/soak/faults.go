@@ -11,9 +11,13 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"startline.dev/startline/test/internal/simbroker"
+	"startline.dev/startline/test/internal/simclock"
 	"startline.dev/startline/test/internal/simgithub"
+	"startline.dev/startline/test/internal/simnodes"
 	"startline.dev/startline/test/internal/world"
 )
 
@@ -34,11 +38,24 @@ const (
 	throttledShare = 0.002
 )
 
+const (
+	// This share of the pods takes slowPull over its images.
+	slowPullShare = 0.1
+	slowPull      = 40 * time.Second
+	// For a slowSpell GitHub answers in slowLatency. Both are real time, like the handlers' deadlines.
+	slowLatency = 1500 * time.Millisecond
+	slowSpell   = 10 * time.Second
+	// hostedPerMinute is the number of runs on GitHub's own runners in each organisation.
+	hostedPerMinute = 19
+)
+
 // faults mistreats an install.
 type faults struct {
 	*world.Install
 	lostWebhooks, lostEvents, serverErrors, throttles, kills, restarts atomic.Int64
-	apiServerDown                                                      atomic.Bool
+	heldJobs, slowSpells                                               atomic.Int64
+	apiServerDown, githubSlow                                          atomic.Bool
+	slowPods                                                           sync.Map // by name
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -49,6 +66,7 @@ func startFaults(install *world.Install, seed uint64) *faults {
 	f := &faults{Install: install, seed: seed, random: rand.New(rand.NewPCG(seed, 2))}
 	f.GitHub.FilterDeliveries(f.webhookFate)
 	f.GitHub.Intercept(f.callOutcome)
+	f.Nodes.Behave(f.podBehavior)
 	f.Broker.SetFaults(simbroker.Faults{Drop: f.losesEvent, DuplicateRate: repeatedShare, MaxDelay: eventDelay})
 	return f
 }
@@ -66,7 +84,11 @@ func (f *faults) luckOf(carrier, job, action string) *rand.Rand {
 
 // webhookFate leaves no failed delivery for half of the losses.
 func (f *faults) webhookFate(d simgithub.Delivery) simgithub.Fate {
-	random := f.luckOf("webhook", f.GitHub.Job(d.JobID).Name, d.Action)
+	job := f.GitHub.Job(d.JobID)
+	if job.Hosted {
+		job.Name = fmt.Sprint(job.ID)
+	}
+	random := f.luckOf("webhook", job.Name, d.Action)
 	switch x := random.Float64(); {
 	case x < lostShare:
 		f.lostWebhooks.Add(1)
@@ -112,6 +134,44 @@ func (f *faults) callOutcome(simgithub.Request) simgithub.Outcome {
 		}
 	}
 	return simgithub.Outcome{}
+}
+
+func (f *faults) podBehavior(pod *corev1.Pod) simnodes.Behavior {
+	behavior := simnodes.Behavior{StartDelay: podStartTime}
+	if f.luckOf("pod", pod.Name, "pull").Float64() < slowPullShare {
+		f.slowPods.Store(pod.Name, true)
+		behavior.PullTime = slowPull
+	}
+	return behavior
+}
+
+func (f *faults) slowPulls() (count int64) {
+	for range f.slowPods.Range {
+		count++
+	}
+	return count
+}
+
+func (f *faults) startHostedTraffic() {
+	traffic := simgithub.HostedTraffic{RunsPerMinute: hostedPerMinute * organizations}
+	for _, p := range pools {
+		traffic.Repositories = append(traffic.Repositories, p.repositories()...)
+	}
+	f.GitHub.SetHostedTraffic(traffic)
+}
+
+// slowGitHub starts a sweep as GitHub slows down, so that every spell has one.
+func (f *faults) slowGitHub(ctx context.Context) error {
+	f.slowSpells.Add(1)
+	f.githubSlow.Store(true)
+	f.GitHub.SetLatency(slowLatency)
+	var sweep sync.WaitGroup
+	sweep.Go(func() { _ = f.Ping(ctx) }) // The Broker retries a failed tick.
+	simclock.Wait(ctx, clock.RealClock{}, slowSpell)
+	f.GitHub.SetLatency(githubLatency)
+	f.githubSlow.Store(false)
+	sweep.Wait()
+	return ctx.Err()
 }
 
 // kill takes the roles in turn, and replaces the older replica of one.

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,9 +23,14 @@ const (
 	// Arrivals pause while maxQueued jobs wait, so that a slow machine makes the run longer and no harder.
 	maxQueued = 300
 
-	jobsPerKill    = 100
-	jobsPerRestart = 4000
-	progressEvery  = 500
+	// One job in jobsPerHeld is announced, but given to no runner for heldTime, as in a concurrency group.
+	jobsPerHeld = 50
+	heldTime    = 5 * time.Minute
+
+	jobsPerSlowSpell = 1000
+	jobsPerKill      = 100
+	jobsPerRestart   = 4000
+	progressEvery    = 500
 )
 
 type pool struct {
@@ -32,6 +39,8 @@ type pool struct {
 	// share is the pool's part of the jobs, in tenths.
 	share int
 }
+
+const organizations = 2
 
 // A pool's jobs keep 18 runners busy for each tenth, so every pool meets its cap and the last is often at it.
 var pools = []pool{
@@ -67,6 +76,7 @@ func planBursts(seed uint64, jobs int) (bursts []burst) {
 			b.jobs = append(b.jobs, simgithub.JobSpec{
 				Repository: repository, Labels: []string{"self-hosted", p.name}, Run: fmt.Sprint("run-", len(bursts)),
 				Name: fmt.Sprint("job-", jobs-len(b.jobs)), Duration: shortestJob + time.Duration(random.Int64N(int64(longestJob-shortestJob))),
+				Held: (jobs-len(b.jobs))%jobsPerHeld == jobsPerHeld/2,
 			})
 		}
 		bursts, jobs = append(bursts, b), jobs-size
@@ -77,8 +87,9 @@ func planBursts(seed uint64, jobs int) (bursts []burst) {
 // arrive queues the bursts, and has processes killed and the API server restarted as they come.
 func (r *run) arrive(ctx context.Context, bursts []burst) error {
 	// One blow at a time: a new replica is not ready without the API server.
-	var blows errgroup.Group
+	var blows, spells errgroup.Group
 	blows.SetLimit(1)
+	spells.SetLimit(1)
 	err := r.queue(ctx, bursts, func(queued int) {
 		if queued%min(jobsPerKill, max(r.jobs/len(roles), 1)) == 0 {
 			blows.Go(func() error { return r.faults.kill(ctx) })
@@ -86,15 +97,15 @@ func (r *run) arrive(ctx context.Context, bursts []burst) error {
 		if period := min(jobsPerRestart, r.jobs); queued%period == period*3/4 {
 			blows.Go(func() error { return r.faults.restartAPIServer(ctx) })
 		}
+		if period := min(jobsPerSlowSpell, r.jobs); queued%period == period/3 {
+			spells.Go(func() error { return r.faults.slowGitHub(ctx) })
+		}
 		if queued%progressEvery == 0 {
 			say(r.out, "%7s: %d jobs queued, %d waiting, %d running",
-				time.Since(r.began).Round(time.Second), queued, r.CountJobs(simgithub.JobQueued), r.CountJobs(simgithub.JobInProgress))
+				time.Since(r.began).Round(time.Second), queued, r.CountJobs(simgithub.JobQueued), r.ownJobs(simgithub.JobInProgress))
 		}
 	})
-	if failed := blows.Wait(); failed != nil {
-		return failed
-	}
-	return err
+	return cmp.Or(blows.Wait(), spells.Wait(), err)
 }
 
 func (r *run) queue(ctx context.Context, bursts []burst, afterEach func(queued int)) error {
@@ -106,10 +117,27 @@ func (r *run) queue(ctx context.Context, bursts []burst, afterEach func(queued i
 			return err
 		}
 		for _, job := range b.jobs {
-			r.GitHub.Queue(job)
+			if id := r.GitHub.Queue(job); job.Held {
+				r.faults.heldJobs.Add(1)
+				r.background.Go(func() {
+					if simclock.Wait(ctx, r.Clock, heldTime) {
+						r.GitHub.Approve(id)
+					}
+				})
+			}
 			r.result.queued++
 			afterEach(r.result.queued)
 		}
 	}
 	return nil
+}
+
+// ownJobs counts the jobs in some states, but for those on GitHub's runners.
+func (r *run) ownJobs(states ...simgithub.JobState) (count int) {
+	for _, job := range r.GitHub.Jobs() {
+		if !job.Hosted && slices.Contains(states, job.State) {
+			count++
+		}
+	}
+	return count
 }

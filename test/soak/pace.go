@@ -30,7 +30,7 @@ const (
 )
 
 // pace drives the simulated clock, and the PingSource by it. Time is added only after a round trip to
-// the API server, so the clock falls back to real speed when that is slow or down.
+// the API server, so the clock falls back to real speed when that is slow or down, and while GitHub is slow.
 type pace struct {
 	*world.Install
 	faults *faults
@@ -47,7 +47,7 @@ func (p *pace) run(ctx context.Context) {
 		}
 		answered := p.probe(ctx)
 		switch after, calling := p.Activity(); {
-		case !answered || p.behind():
+		case !answered || p.behind() || p.faults.githubSlow.Load():
 			skip = firstSkip
 		case calling || after != before:
 			p.Clock.Advance((topSpeed - 1) * tick)

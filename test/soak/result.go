@@ -28,7 +28,7 @@ const (
 // result is what a run showed.
 type result struct {
 	world.Report
-	queued int
+	queued, hosted int
 	// pruned counts the runners' records that were deleted before the last job arrived.
 	pruned int
 	// unpruned are the records that outlived the last rest, and should not have.
@@ -52,10 +52,13 @@ func (r *run) measure(ctx context.Context) (err error) {
 		return err
 	}
 	for _, job := range r.GitHub.Jobs() {
-		if job.RunnerName != "" {
+		if job.Hosted {
+			result.hosted++
+		} else if job.RunnerName != "" {
 			result.waits = append(result.waits, job.StartedAt.Sub(job.QueuedAt))
 		}
 	}
+	result.JobsRun = len(result.waits)
 	slices.Sort(result.waits)
 	result.lags = jobEventLags(r.Broker.Deliveries())
 	result.deadLetters, result.faults, result.state = len(r.Broker.DeadLetters()), r.faults, r.Describe(ctx)
@@ -150,7 +153,8 @@ func (r *result) print(out io.Writer) (passed bool) {
 	onTime, _ := slices.BinarySearch(r.lags, lateAfter)
 	say(out, "\nTime:       %s, and %s on the simulated clock", r.took.Round(time.Second), r.simulated.Round(time.Second))
 	say(out, "Lost:       %d webhooks, %d events; %d more events ran out of retries", f.lostWebhooks.Load(), f.lostEvents.Load(), r.deadLetters)
-	say(out, "GitHub:     %d answers of 5xx, %d of 429", f.serverErrors.Load(), f.throttles.Load())
+	say(out, "GitHub:     %d answers of 5xx, %d of 429; %d slow spells", f.serverErrors.Load(), f.throttles.Load(), f.slowSpells.Load())
+	say(out, "Beside:     %d hosted jobs, %d held jobs, %d slow image pulls", r.hosted, f.heldJobs.Load(), f.slowPulls())
 	say(out, "Killed:     %d replicas, %d API servers", f.kills.Load(), f.restarts.Load())
 	say(out, "Pruned:     %d runners' records before the last job arrived", r.pruned)
 	say(out, "Queue time: %s", spread(r.waits))

@@ -18,7 +18,6 @@ import (
 	"startline.dev/startline/test/controlplane"
 	"startline.dev/startline/test/internal/simclock"
 	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
 	"startline.dev/startline/test/internal/world"
 )
 
@@ -56,6 +55,8 @@ type run struct {
 	pace   *pace
 	began  time.Time
 	result result
+	// background has the clock, and the releases of held jobs.
+	background sync.WaitGroup
 }
 
 // execute fails only if the run could not be made. A broken promise is in the result.
@@ -78,7 +79,6 @@ func execute(ctx context.Context, options options) (*result, error) {
 	if err := r.createPools(ctx); err != nil {
 		return nil, err
 	}
-	r.Nodes.Behave(simnodes.Always(simnodes.Behavior{StartDelay: podStartTime}))
 	r.faults = startFaults(install, options.seed)
 	r.pace = &pace{Install: install, faults: r.faults}
 
@@ -112,10 +112,9 @@ func worldOptions(cluster *controlplane.ControlPlane, seed uint64) world.Options
 
 func (r *run) workWithClock(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var pacing sync.WaitGroup
-	defer pacing.Wait()
+	defer r.background.Wait()
 	defer cancel()
-	pacing.Go(func() { r.pace.run(ctx) })
+	r.background.Go(func() { r.pace.run(ctx) })
 	return r.work(ctx)
 }
 
@@ -134,12 +133,13 @@ func (r *run) work(ctx context.Context) error {
 	}
 	return r.rest(ctx, func() bool {
 		left, err := r.oldRecords(ctx)
-		return err == nil && len(left) == 0
+		return err == nil && len(left) == 0 && len(r.Monitor.Unfinished()) == 0
 	})
 }
 
 // shift runs some bursts to their end, and waits for every pool to be empty.
 func (r *run) shift(ctx context.Context, bursts []burst) error {
+	r.faults.startHostedTraffic()
 	// The standby is given up while jobs still come, since one that is left over would count as extra.
 	for n, part := range [][]burst{bursts[:len(bursts)/2], bursts[len(bursts)/2:]} {
 		if err := r.keepStandby(ctx, n == 0); err != nil {
@@ -150,13 +150,16 @@ func (r *run) shift(ctx context.Context, bursts []burst) error {
 		}
 	}
 	r.result.pruned = r.pruned(ctx)
-	if err := r.await(ctx, "the last jobs to end", func() bool { return len(r.Monitor.Unfinished()) == 0 }); err != nil {
+	if err := r.await(ctx, "the last jobs to end", func() bool { return r.ownJobs(simgithub.JobQueued, simgithub.JobInProgress) == 0 }); err != nil {
 		return err
 	}
-	return r.await(ctx, "the pools to empty", func() bool {
+	err := r.await(ctx, "the pools to empty", func() bool {
 		left, err := r.Monitor.Leftovers(ctx)
 		return err == nil && len(left) == 0
 	})
+	// The leap that follows ends the hosted jobs.
+	r.GitHub.SetHostedTraffic(simgithub.HostedTraffic{})
+	return err
 }
 
 // rest leaps from one sweep to the next that can prune.

@@ -24,6 +24,7 @@ func TestShortSoak(t *testing.T) {
 	for what, count := range map[string]int64{
 		"lost webhook": f.lostWebhooks.Load(), "lost event": f.lostEvents.Load(), "5xx": f.serverErrors.Load(),
 		"kill": f.kills.Load(), "restart": f.restarts.Load(), "pruned record": int64(result.pruned),
+		"hosted job": int64(result.hosted), "held job": f.heldJobs.Load(), "slow pull": f.slowPulls(), "slow spell": f.slowSpells.Load(),
 	} {
 		if count == 0 {
 			t.Errorf("the run had no %s", what)
