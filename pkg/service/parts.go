@@ -1,6 +1,7 @@
 package service
 
 import (
+	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/provision"
 	"startline.dev/startline/pkg/internal/reap"
 	"startline.dev/startline/pkg/internal/receiver"
@@ -33,7 +34,11 @@ func (rt *Runtime) NewProvisioner() (*provision.Provisioner, error) {
 	if err := rt.needSinkAndCluster(); err != nil {
 		return nil, err
 	}
-	return provision.New(rt.install, rt.hub), nil
+	provisioner := provision.New(rt.install, rt.hub)
+	if _, standalone := rt.install.Sink.(*bus.Local); standalone {
+		provisioner.ShareBacklog()
+	}
+	return provisioner, nil
 }
 
 // NewReaper starts what reap's handler needs.

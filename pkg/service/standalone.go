@@ -19,8 +19,6 @@ import (
 	"startline.dev/startline/pkg/internal/podstate"
 )
 
-const sweepEvery = time.Minute
-
 // Together is the role of several roles in one process.
 func Together(roles ...Role) Role {
 	return func(rt *Runtime) error {
@@ -103,7 +101,7 @@ func (rt *Runtime) watchPodsThenSweep() {
 		pods := &kube.Mirror[*corev1.Pod, *corev1.Pod]{Parse: podstate.Essence, Changed: func(before, after *corev1.Pod) {
 			if after == nil {
 				emit(events.ResourceDeleted, before)
-			} else {
+			} else if before == nil || before.ResourceVersion != after.ResourceVersion {
 				emit(events.ResourceUpdated, after)
 			}
 		}}
@@ -117,8 +115,6 @@ func (rt *Runtime) watchPodsThenSweep() {
 		for _, ready := range readiness {
 			_ = ready(starting)
 		}
-		for emit(events.Ping, struct{}{}); bus.Sleep(ctx, in.Clock, sweepEvery); {
-			emit(events.Ping, struct{}{})
-		}
+		tick(ctx, in, func() { emit(events.Ping, struct{}{}) })
 	})
 }

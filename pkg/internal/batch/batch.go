@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"startline.dev/startline/pkg/internal/bus"
 )
 
 // Timeout bounds one run, so that a handler that waits for it still answers in time.
-const Timeout = 20 * time.Second
+const Timeout = bus.HandlerTime - 1500*time.Millisecond
 
 // Group runs work once at a time for each key. Unlike singleflight, a caller never shares a run that
 // began before it asked, which might have missed what the caller has just written.

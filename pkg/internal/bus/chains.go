@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// MaxHold is how long a handler keeps a timer event before passing it on.
-	MaxHold = 20 * time.Second
+	// MaxHold is how long a handler keeps a timer event before passing it on, which takes the rest of its time.
+	MaxHold = HandlerTime - 4500*time.Millisecond
 	// MaxWait is the longest wait that a chain is kept for; sweep sees to longer ones.
 	MaxWait = 2 * time.Minute
 	// transit is how long an event may take to come back before it counts as lost.

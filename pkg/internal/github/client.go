@@ -21,9 +21,12 @@ const (
 	// maxInFlight stays under the 100 concurrent calls that GitHub allows a credential.
 	maxInFlight = 64
 	// callTimeout outlasts GitHub's own cut-off at 10 s.
-	callTimeout  = 12 * time.Second
-	maxRedirects = 5
-	userAgent    = "startline"
+	callTimeout = 11 * time.Second
+	// RegistrationTime is what must be left of a context for a registration to begin. One that is cut
+	// off may succeed all the same, and then its config is lost.
+	RegistrationTime = callTimeout
+	maxRedirects     = 5
+	userAgent        = "startline"
 )
 
 // client is one version of a credential's Secret, ready to use.

@@ -174,6 +174,9 @@ func (s *Session) authenticated(ctx context.Context, c call) (reply, error) {
 
 // send fails only if no answer came, or a good one cannot be read.
 func (s *Session) send(ctx context.Context, c call, transport http.RoundTripper, token string) (reply, error) {
+	if deadline, ok := ctx.Deadline(); ok && c.kind == registering && time.Until(deadline) < RegistrationTime {
+		return reply{}, s.account.paced(s.now().Add(time.Second))
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// A go-github client that has seen a limit makes up refusals of its own, so none is used twice.

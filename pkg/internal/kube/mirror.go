@@ -1,17 +1,21 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 )
 
 // Object is a Kubernetes resource.
@@ -37,20 +41,28 @@ type Mirror[O Object, V comparable] struct {
 	// Changed hears of each change after the first listing; before or after is zero for none. Optional.
 	Changed func(before, after V)
 
-	mu       sync.RWMutex
-	items    map[string]V
-	groups   map[string]map[string]V
-	version  string
+	mu      sync.RWMutex
+	items   map[string]V
+	groups  map[string]map[string]V
+	version string
+	// expected is the latest version that CatchUp waits for. Both versions are void while listing is true.
+	expected string
+	listing  bool
 	progress chan struct{}
 	failure  error
 }
 
 // Follow keeps the mirror current until ctx ends.
+//
+// A watch that breaks is not resumed, but followed by a new listing. etcd may have been restored from
+// a backup meanwhile, and the API server would then wait in silence for versions that lie in the future.
 func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Mirror[O, V], client Lister[L], selector string) {
+	var watchEnds time.Time
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// Any other version may be answered from a cache that lags behind earlier events.
-			options.LabelSelector, options.ResourceVersion = selector, ""
+			options.LabelSelector, options.ResourceVersion, watchEnds = selector, "", time.Time{}
+			m.beginListing()
 			list, err := client.List(ctx, options)
 			m.mu.Lock()
 			defer m.mu.Unlock()
@@ -58,7 +70,13 @@ func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Mi
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
+			if options.LabelSelector = selector; ptr.Deref(options.SendInitialEvents, false) {
+				options.ResourceVersion = ""
+				m.beginListing()
+			} else if time.Now().Before(watchEnds) {
+				return nil, apierrors.NewResourceExpired("the watch broke")
+			}
+			watchEnds = time.Now().Add(time.Duration(ptr.Deref(options.TimeoutSeconds, 0)) * time.Second)
 			return client.Watch(ctx, options)
 		},
 	}
@@ -66,11 +84,40 @@ func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Mi
 	cache.NewReflectorWithOptions(source, kind, store[O, V]{m}, cache.ReflectorOptions{Backoff: &reconnect}).RunWithContext(ctx)
 }
 
+// beginListing forgets what was expected: the listing will show every write so far that still exists.
+func (m *Mirror[O, V]) beginListing() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.listing, m.expected = true, ""
+}
+
+// Expect takes the version of an object that was written or read at the API server, for CatchUp.
+func (m *Mirror[O, V]) Expect(version string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if Newer(version, m.expected) {
+		m.expected = version
+	}
+}
+
+// CatchUp returns once the mirror shows every version that was given to Expect.
+func (m *Mirror[O, V]) CatchUp(ctx context.Context) error {
+	m.mu.RLock()
+	expected := m.expected
+	m.mu.RUnlock()
+	return m.await(ctx, func() bool { return !m.listing && (!Newer(expected, m.version) || !Newer(m.expected, m.version)) })
+}
+
 // WaitFor returns once the mirror shows the given resource version, or for the empty one, its first listing.
 func (m *Mirror[O, V]) WaitFor(ctx context.Context, version string) error {
+	return m.await(ctx, func() bool { return !Newer(version, m.version) })
+}
+
+// await waits for the first listing, and until done, which runs under the lock, reports true.
+func (m *Mirror[O, V]) await(ctx context.Context, done func() bool) error {
 	for {
 		m.mu.Lock()
-		if m.version != "" && !Newer(version, m.version) {
+		if m.version != "" && done() {
 			m.mu.Unlock()
 			return nil
 		}
@@ -82,10 +129,7 @@ func (m *Mirror[O, V]) WaitFor(ctx context.Context, version string) error {
 		select {
 		case <-progress:
 		case <-ctx.Done():
-			if failure == nil {
-				failure = ctx.Err()
-			}
-			return fmt.Errorf("waiting for the watch on %T: %w", *new(O), failure)
+			return fmt.Errorf("waiting for the watch on %T: %w", *new(O), cmp.Or(failure, ctx.Err()))
 		}
 	}
 }

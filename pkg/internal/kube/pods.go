@@ -3,8 +3,11 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,7 +27,11 @@ type patchedMetadata struct {
 
 // AnnotatePod adds annotations to a pod. A pod that is gone is no error.
 func (c *Client) AnnotatePod(ctx context.Context, pod events.Ref, annotations map[string]string) error {
-	patch, err := json.Marshal(metadataPatch{patchedMetadata{Annotations: annotations}})
+	return c.patchPod(ctx, pod, patchedMetadata{Annotations: annotations})
+}
+
+func (c *Client) patchPod(ctx context.Context, pod events.Ref, metadata patchedMetadata) error {
+	patch, err := json.Marshal(metadataPatch{metadata})
 	if err != nil {
 		return err
 	}
@@ -32,12 +39,45 @@ func (c *Client) AnnotatePod(ctx context.Context, pod events.Ref, annotations ma
 	return IgnoreNotFound(err)
 }
 
-// AnnotationWoken is when a pod was last woken.
-const AnnotationWoken = "startline.dev/woken-at"
+const (
+	annotationWoken = "startline.dev/woken-at"
+	// annotationWakes counts the calls of WakePodAgain. With the one of WakePod, a pod has at most three.
+	annotationWakes = "startline.dev/wakes"
+	maxWakes        = 2
+	// wakeGap is how long a kubelet takes to report what came of a wake.
+	wakeGap = 2 * time.Second
+)
 
-// WakePod makes the kubelet look for the pod's Secret now, and not in 10 to 15 seconds.
+// WakePod makes the kubelet look for the pod's Secret now, and not in 10 to 15 seconds. It is for
+// the one caller that made the Secret.
 func (c *Client) WakePod(ctx context.Context, pod events.Ref, now time.Time) error {
-	return c.AnnotatePod(ctx, pod, map[string]string{AnnotationWoken: now.UTC().Format(time.RFC3339Nano)})
+	return c.AnnotatePod(ctx, pod, map[string]string{annotationWoken: now.UTC().Format(time.RFC3339Nano)})
+}
+
+// NextWake tells when WakePodAgain is allowed, if ever. A wake can overtake its Secret on the way to the kubelet.
+func NextWake(pod *corev1.Pod) (at time.Time, allowed bool) {
+	if wakes(pod) >= maxWakes {
+		return time.Time{}, false
+	}
+	last, _ := time.Parse(time.RFC3339Nano, pod.Annotations[annotationWoken])
+	return last.Add(wakeGap), true
+}
+
+// WakePodAgain is WakePod for any other caller. It leaves a pod alone that has changed since it was read.
+func (c *Client) WakePodAgain(ctx context.Context, pod *corev1.Pod, now time.Time) error {
+	err := c.patchPod(ctx, events.Ref{Namespace: pod.Namespace, Name: pod.Name}, patchedMetadata{
+		ResourceVersion: pod.ResourceVersion,
+		Annotations:     map[string]string{annotationWoken: now.UTC().Format(time.RFC3339Nano), annotationWakes: strconv.Itoa(wakes(pod) + 1)},
+	})
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+func wakes(pod *corev1.Pod) int {
+	n, _ := strconv.Atoi(pod.Annotations[annotationWakes])
+	return max(n, 0)
 }
 
 // FinalizersPatch is the merge patch that sets an object's finalizers if it is still as it was read.

@@ -67,7 +67,7 @@ func (s store[O, V]) Transformer() cache.TransformFunc {
 func (s store[O, V]) UpdateResourceVersion(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.version = version
+	s.version, s.listing = version, false
 	if s.progress != nil {
 		close(s.progress)
 		s.progress = nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
@@ -23,11 +24,13 @@ import (
 
 const (
 	parallelBacklog = 32
+	// gather lets one pass serve the runners that are released together.
+	gather = 100 * time.Millisecond
 	// A pass over the backlog lists it, so passes keep a distance that grows with its length.
 	passGap          = 500 * time.Millisecond
 	passGapPerRunner = 2 * time.Millisecond
 	// maxHoldBeforeWork leaves a pass the time it needs; after a longer hold the next event makes the pass.
-	maxHoldBeforeWork = 4 * time.Second
+	maxHoldBeforeWork = bus.HandlerTime - batch.Timeout
 )
 
 // RegistrationDue registers the runners that wait for a credential's budget, once it has returned.
@@ -55,6 +58,22 @@ func (p *Provisioner) comeBack(ctx context.Context, credential string, at time.T
 	})
 }
 
+// serveSoon sees that a pool's backlog is served when this replica has budget. The pool may be nil.
+func (p *Provisioner) serveSoon(ctx context.Context, pool *v1alpha1.RunnerPool) {
+	if pool == nil {
+		return
+	}
+	var err error
+	if fault := p.hub.Budget(ctx, github.TargetOf(pool)); fault == nil {
+		err = p.comeBack(ctx, pool.Spec.GitHub.Credentials[0], p.Clock.Now().Add(gather))
+	} else if wait, ok := errors.AsType[*github.WaitError](fault); ok {
+		err = p.comeBack(ctx, wait.Credential, wait.Until)
+	}
+	if err != nil {
+		logging.FromContext(ctx).Warnw("a backlog is left to sweep", "error", err)
+	}
+}
+
 func (p *Provisioner) serveBacklog(ctx context.Context, credential string) error {
 	pools, err := p.Kube.ListPools(ctx, p.RunnerNamespaces...)
 	if err != nil {
@@ -75,7 +94,7 @@ func (p *Provisioner) serveBacklog(ctx context.Context, credential string) error
 	return errors.Join(err, p.checkNewSpecs(ctx, pools))
 }
 
-// readBacklog lists the runners of the pools that have a pod and lack only a registration.
+// readBacklog lists the runners of the pools that have a pod and lack only a registration that nobody is making.
 func (p *Provisioner) readBacklog(ctx context.Context, pools []*v1alpha1.RunnerPool) ([]*work, error) {
 	byPrefix := map[string]*v1alpha1.RunnerPool{}
 	for _, pool := range pools {
@@ -89,7 +108,7 @@ func (p *Provisioner) readBacklog(ctx context.Context, pools []*v1alpha1.RunnerP
 		}
 		waiting := map[string]*work{}
 		for _, runner := range runners {
-			if pool := byPrefix[runner.Prefix()]; pool != nil && !runner.Blocked() && runner.ConflictAt.IsZero() {
+			if pool := byPrefix[runner.Prefix()]; pool != nil && !runner.Blocked() && runner.ConflictAt.IsZero() && unreserved(runner, p.Clock.Now()) {
 				waiting[runner.Name] = &work{runner: runner, pool: pool}
 			}
 		}
@@ -174,7 +193,7 @@ func (p *Provisioner) registerAll(ctx context.Context, backlog []*work) (next ti
 			later(wait.Until)
 			return nil
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, errReserved) {
 			// The runner's own event brings the retries that see it through.
 			return p.Emit(ctx, events.RunnerRequested, w.runner.Ref())
 		}

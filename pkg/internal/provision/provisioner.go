@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -23,11 +22,14 @@ import (
 )
 
 const (
-	// Pods are made in order of arrival, a few dozen at a time, so that a burst's first ones are not slowed by its last.
+	// A pool's pods are made in order of arrival, a few dozen at a time, so that a burst's first ones
+	// are not slowed by its last.
 	parallelPods = 32
-	// parallelRegistrations is enough for two credentials; the hub holds each to GitHub's limit.
-	parallelRegistrations = 128
-	podTime               = 3 * time.Second
+	// parallelRegistrations is what one credential may have in flight, so that runners wait here, where
+	// pools take turns.
+	parallelRegistrations = 64
+	// podTime covers an admission webhook that takes its default time-out of 10 s.
+	podTime = bus.HandlerTime / 2
 )
 
 // Provisioner handles provision's events. Any number may run at once, but each paces itself alone.
@@ -37,8 +39,8 @@ type Provisioner struct {
 	proxy *v1alpha1.Proxy
 	pools map[string]*kube.Mirror[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]
 
-	podSlots          *semaphore.Weighted
-	registrationSlots *semaphore.Weighted
+	podSlots          batch.Fair[events.Ref]
+	registrationSlots batch.Fair[events.Ref]
 	twins             singleflight.Group
 	timers            *bus.Chains
 	backlogs          batch.Group[string]
@@ -52,8 +54,8 @@ func New(in *install.Install, hub *github.Hub) *Provisioner {
 		hub:               hub,
 		proxy:             runnerpod.ProxyFromEnvironment(),
 		pools:             map[string]*kube.Mirror[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]{},
-		podSlots:          semaphore.NewWeighted(parallelPods),
-		registrationSlots: semaphore.NewWeighted(parallelRegistrations),
+		podSlots:          batch.Fair[events.Ref]{Slots: parallelPods},
+		registrationSlots: batch.Fair[events.Ref]{Slots: parallelRegistrations},
 		timers:            in.NewChains(),
 	}
 	for _, namespace := range in.RunnerNamespaces {
@@ -89,12 +91,10 @@ func (p *Provisioner) provision(ctx context.Context, ref events.Ref, known *pod)
 	return err
 }
 
-// acquireLeaving waits for a slot only as long as leaves some time before the deadline.
-func acquireLeaving(ctx context.Context, slots *semaphore.Weighted, left time.Duration) error {
-	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-left))
-	defer cancel()
-	return slots.Acquire(ctx, 1)
+// queueOf tells a runner's pool from others by the runner's name alone.
+func queueOf(runner events.Ref) events.Ref {
+	runner.Name, _ = record.SplitTicket(runner.Name)
+	return runner
 }
 
 // work is a Requested runner that has its pod.
@@ -102,16 +102,18 @@ type work struct {
 	runner *record.Runner
 	pool   *v1alpha1.RunnerPool
 	pod    *pod
+	// reservedUntil is zero unless this delivery has noted a reservation in the record.
+	reservedUntil time.Time
 }
 
 // prepare gives nil if there is nothing to register.
 func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (*work, error) {
 	if known == nil {
-		// A pod that is made too late to register would have its retry do all this again.
-		if err := acquireLeaving(ctx, p.podSlots, registrationTime+podTime); err != nil {
+		release, err := p.podSlots.Acquire(ctx, queueOf(ref), podTime)
+		if err != nil {
 			return nil, fmt.Errorf("waiting behind other runners: %w", err)
 		}
-		defer p.podSlots.Release(1)
+		defer release()
 	}
 	// A repeated event may name a runner that is long gone; only the API server knows.
 	runner, err := p.Kube.FindRunner(ctx, ref)
@@ -129,7 +131,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	case pool == nil || pool.DeletionTimestamp != nil:
 		return nil, p.retire(ctx, runner, record.PoolDeleted, "")
 	case known != nil:
-		return &work{runner, pool, known}, nil
+		return &work{runner: runner, pool: pool, pod: known}, nil
 	}
 	if err := p.hub.Usable(ctx, github.TargetOf(pool)); err != nil {
 		return nil, p.refused(ctx, runner, err)
@@ -138,7 +140,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	if made == nil {
 		return nil, err
 	}
-	return &work{runner, pool, made}, nil
+	return &work{runner: runner, pool: pool, pod: made}, nil
 }
 
 // poolOf is nil if the runner's pool is gone. It asks the API server when the watch may be behind.

@@ -15,6 +15,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/kube"
 	"startline.dev/startline/pkg/internal/record"
@@ -22,10 +23,12 @@ import (
 )
 
 const (
-	// twinGrace is how long another delivery may take from GitHub's reply to the Secret.
-	twinGrace = 30 * time.Second
-	// registrationTime is set aside for a registration before it begins, because one that is cut short costs a runner.
-	registrationTime = 8 * time.Second
+	// twinGrace outlasts any delivery that is on its way from GitHub's reply to the Secret.
+	twinGrace = bus.HandlerTime + 5500*time.Millisecond
+	// writeTime is kept back from GitHub's call for the record and the Secret.
+	writeTime = 2500 * time.Millisecond
+	// registrationTime is what must be left of a delivery for a registration to begin.
+	registrationTime = github.RegistrationTime + writeTime
 )
 
 // persist retries the writes that follow GitHub's reply: the config exists nowhere but here.
@@ -34,16 +37,22 @@ var persist = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 3, Jitter: 
 var errTwin = errors.New("another delivery is registering this runner, or GitHub's reply was lost")
 
 func (p *Provisioner) register(ctx context.Context, w *work) error {
-	if err := acquireLeaving(ctx, p.registrationSlots, registrationTime); err != nil {
-		return fmt.Errorf("waiting behind other registrations: %w", err)
+	done, err := p.registrationSlots.Acquire(ctx, queueOf(w.runner.Ref()), registrationTime)
+	if err != nil {
+		return p.notRegistered(ctx, w, &github.WaitError{Credential: w.pool.Spec.GitHub.Credentials[0], Until: p.Clock.Now().Add(passGap)})
 	}
-	defer p.registrationSlots.Release(1)
+	defer done()
 	// From here on a sender that hangs up changes nothing.
 	deadline, _ := ctx.Deadline()
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 
-	registration, err := p.hub.Register(ctx, w.pool, w.runner.Name)
+	if reserved, err := p.reserve(ctx, w); !reserved {
+		return err
+	}
+	calling, stop := bus.Leaving(ctx, writeTime)
+	defer stop()
+	registration, err := p.hub.Register(calling, w.pool, w.runner.Name)
 	if err != nil {
 		return p.notRegistered(ctx, w, err)
 	}
@@ -79,6 +88,11 @@ func (p *Provisioner) notRegistered(ctx context.Context, w *work, cause error) e
 		return errTwin
 	}
 	waiting, ok := errors.AsType[*github.WaitError](cause)
+	if ok || !w.reservedUntil.IsZero() {
+		if err := p.release(ctx, w); err != nil {
+			return err
+		}
+	}
 	if !ok {
 		return p.refused(ctx, w.runner, cause)
 	}
@@ -97,7 +111,7 @@ func (p *Provisioner) recordRegistration(ctx context.Context, w *work, registrat
 	var stored *record.Runner
 	err = retry.OnError(persist, func(error) bool { return ctx.Err() == nil }, func() error {
 		stored, err = p.Kube.ChangeRunner(ctx, w.runner, func(r *record.Runner) bool {
-			r.Revision, r.Hooks = w.pod.revision, w.pod.hooks
+			r.Revision, r.Hooks, r.ReservedUntil = w.pod.revision, w.pod.hooks, time.Time{}
 			return r.Register(registration.ID, w.pool.Spec.GitHub.URL, registration.Credential, p.Clock.Now())
 		})
 		return err

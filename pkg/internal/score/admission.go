@@ -2,9 +2,11 @@ package score
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
+	"startline.dev/startline/pkg/internal/batch"
+	"startline.dev/startline/pkg/internal/bus"
 )
 
 const (
@@ -15,30 +17,33 @@ const (
 	// Past maxWaiting, events are only recorded, many at a time, and so are soon answered.
 	maxWaiting    = 512
 	floodAdmitted = 96
+	// An event that cannot start with this much time left would be cut off after doing its work.
+	// Too late to be counted, it is only recorded. Too late for that, it is left to the Broker's retry.
+	countTime  = bus.HandlerTime / 2
+	recordTime = bus.HandlerTime / 4
 )
 
-// admission lets job events in, in order of arrival.
+// admission lets job events in. Pools share the slots, and each pool's events keep their order.
 type admission struct {
-	ordinary, flood *semaphore.Weighted
+	ordinary, flood batch.Fair[string]
 	open            atomic.Int64
 }
 
 func newAdmission() *admission {
-	return &admission{ordinary: semaphore.NewWeighted(admitted), flood: semaphore.NewWeighted(floodAdmitted)}
+	return &admission{ordinary: batch.Fair[string]{Slots: admitted}, flood: batch.Fair[string]{Slots: floodAdmitted}}
 }
 
 // enter waits for an event's turn. flooded tells it not to wait for a count.
-func (a *admission) enter(ctx context.Context) (leave func(), flooded bool, err error) {
-	lane := a.ordinary
-	if flooded = a.open.Add(1) > maxWaiting; flooded {
-		lane = a.flood
+func (a *admission) enter(ctx context.Context, pool string) (leave func(), flooded bool, err error) {
+	if a.open.Add(1) <= maxWaiting {
+		leave, _ = a.ordinary.Acquire(ctx, pool, countTime)
 	}
-	if err := lane.Acquire(ctx, 1); err != nil {
-		a.open.Add(-1)
-		return nil, false, err
+	a.open.Add(-1)
+	if leave != nil {
+		return leave, false, nil
 	}
-	return func() {
-		lane.Release(1)
-		a.open.Add(-1)
-	}, flooded, nil
+	if leave, err = a.flood.Acquire(ctx, pool, recordTime); err != nil {
+		return nil, false, fmt.Errorf("waiting behind other jobs: %w", err)
+	}
+	return leave, true, nil
 }

@@ -45,8 +45,8 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	if err := errors.Join(ctx.Err(), s.view.catchUp(ctx)); err != nil {
 		return err
 	}
-	s.deferred.begin(ref)
 	m := s.memo(ref)
+	m.changed.Store(false)
 	if err := s.restoreLost(ctx, m); err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (s *Scorer) finishPass(ctx context.Context, ref events.Ref, p *plan.Plan, m
 		}
 		stale = false
 	}
-	s.deferred.setStale(ref, stale)
+	s.setStale(ref, m, stale)
 	return nil
 }
 
@@ -122,7 +122,7 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, m *memo) error {
 			m.unsent.Store(name, events.RunnerRequested)
 			return fmt.Errorf("creating runner %s: %w", name, err)
 		}
-		s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
+		s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
 		logging.FromContext(ctx).Infow("requested a runner", "runner", name)
 		return s.announce(ctx, events.RunnerRequested, stored)
 	})
@@ -142,7 +142,7 @@ func (s *Scorer) rereadRunner(ctx context.Context, ref events.Ref) error {
 		if runner.Pool == "" {
 			return fmt.Errorf("the EphemeralRunner %s has lost its label %s; delete it", ref, v1alpha1.LabelPool)
 		}
-		s.view.runners[ref.Namespace].expect(runner.ResourceVersion)
+		s.view.runners[ref.Namespace].Expect(runner.ResourceVersion)
 	}
 	return errLookAgain
 }
@@ -158,7 +158,7 @@ func (s *Scorer) restoreLost(ctx context.Context, m *memo) error {
 		stored, err := s.Kube.CreateRunner(ctx, &runner)
 		switch {
 		case err == nil:
-			s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
+			s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
 			result = errLookAgain
 		case !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
 			return fmt.Errorf("restoring runner %s: %w", runner.Name, err)

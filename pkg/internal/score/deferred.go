@@ -4,21 +4,19 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/batch"
-	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/logs"
 )
 
 const (
-	// gather is how long changes on the watches are collected before their pools are counted.
-	gather = 100 * time.Millisecond
+	// gather is how long changes on the watches are collected before their pool is counted.
+	gather     = 100 * time.Millisecond
+	retryPause = 2 * time.Second
 	// Counts go into a pool's status after a lull, or at the latest after maxStatusAge, so that
 	// status writes do not grow with a burst.
 	lull         = 500 * time.Millisecond
@@ -26,112 +24,68 @@ const (
 	minStatusGap = time.Second
 )
 
-// deferred holds the counts that no event waits for. If the process dies first, sweep asks for them.
-type deferred struct {
-	clock clock.Clock
-	count func(ctx context.Context, ref events.Ref, store bool) error
-	wake  chan struct{}
-
-	mu        sync.Mutex
-	changed   map[events.Ref]bool
-	stale     map[events.Ref]time.Time
-	changedAt time.Time
-}
-
-func newDeferred(c clock.Clock, count func(context.Context, events.Ref, bool) error) *deferred {
-	return &deferred{clock: c, count: count, wake: make(chan struct{}, 1), changed: map[events.Ref]bool{}, stale: map[events.Ref]time.Time{}}
-}
-
-// recount notes that something about a pool has changed.
-func (d *deferred) recount(ref events.Ref) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.changed[ref], d.changedAt = true, d.clock.Now()
-	d.signal()
-}
-
-// begin notes that a count is about to see every change so far.
-func (d *deferred) begin(ref events.Ref) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.changed, ref)
+// recount has a pool counted soon, with no event waiting for it. If the process dies first, sweep asks again.
+func (s *Scorer) recount(ref events.Ref) {
+	s.memo(ref).changed.Store(true)
+	s.changedAt.swap(s.Clock.Now())
+	s.queue.AddAfter(ref, gather)
 }
 
 // setStale notes whether a pool's stored status is out of date.
-func (d *deferred) setStale(ref events.Ref, stale bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (s *Scorer) setStale(ref events.Ref, m *memo, stale bool) {
 	if !stale {
-		delete(d.stale, ref)
-	} else if _, known := d.stale[ref]; !known {
-		d.stale[ref] = d.clock.Now()
-		d.signal()
+		m.staleSince.swap(time.Time{})
+	} else if m.staleSince.get().IsZero() {
+		m.staleSince.swap(s.Clock.Now())
+		s.queue.AddAfter(ref, minStatusGap)
 	}
 }
 
-func (d *deferred) signal() {
-	select {
-	case d.wake <- struct{}{}:
-	default:
+// statusDue tells whether a status that is out of date is to be written now.
+func statusDue(staleSince, changedAt, now time.Time) bool {
+	age := now.Sub(staleSince)
+	return !staleSince.IsZero() && (age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= lull)
+}
+
+// runQueue gives each pool a goroutine of its own, so that one whose calls hang delays no other.
+func (s *Scorer) runQueue(ctx context.Context) {
+	context.AfterFunc(ctx, s.queue.ShutDown)
+	for ref, closed := s.queue.Get(); !closed; ref, closed = s.queue.Get() {
+		s.Go(func(ctx context.Context) {
+			defer s.queue.Done(ref)
+			s.countIfDue(ctx, ref, false)
+		})
 	}
 }
 
-func (d *deferred) quiet() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.clock.Since(d.changedAt) >= lull
-}
-
-func (d *deferred) run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.wake:
-		}
-		if !bus.Sleep(ctx, d.clock, gather) {
-			return
-		}
-		if err := d.work(ctx, false); err != nil {
-			bus.Sleep(ctx, d.clock, 2*time.Second)
-		}
-	}
-}
-
-// flush runs twice, because a count may leave a status to store or another pool to count.
-func (d *deferred) flush(ctx context.Context) {
-	if d.work(ctx, true) == nil {
-		_ = d.work(ctx, true)
-	}
-}
-
-func (d *deferred) work(ctx context.Context, all bool) error {
-	due := d.due(all)
-	return batch.Each(ctx, 4, slices.Collect(maps.Keys(due)), func(ref events.Ref) error {
+func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) {
+	m := s.memo(ref)
+	staleSince := m.staleSince.get()
+	store := statusDue(staleSince, s.changedAt.get(), s.Clock.Now())
+	if store || m.changed.Load() || stopping && !staleSince.IsZero() {
 		ctx := logs.With(ctx, "pool", ref.String())
-		err := d.count(ctx, ref, due[ref])
-		if err != nil && ctx.Err() == nil {
+		if err := s.count(ctx, ref, store || stopping); err != nil && ctx.Err() == nil {
 			logging.FromContext(ctx).Warnw("a recount failed, and will be tried again", "error", err)
-			d.recount(ref)
+			m.changed.Store(true)
+			s.queue.AddAfter(ref, retryPause)
+			return
 		}
-		return err
-	})
+	}
+	if !m.staleSince.get().IsZero() {
+		s.queue.AddAfter(ref, gather)
+	}
 }
 
-// due maps the pools to count now to whether their status is to be stored.
-func (d *deferred) due(all bool) map[events.Ref]bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	due := make(map[events.Ref]bool, len(d.changed))
-	for ref := range d.changed {
-		due[ref] = all
+// Flush does the work that was put off, before the process stops. It goes round twice, because a
+// count may leave another pool to count.
+func (s *Scorer) Flush(ctx context.Context) {
+	for range 2 {
+		s.mu.Lock()
+		refs := slices.Collect(maps.Keys(s.memos))
+		s.mu.Unlock()
+		_ = batch.Each(ctx, parallelWrites, refs, func(ref events.Ref) error {
+			s.countIfDue(ctx, ref, true)
+			return nil
+		})
 	}
-	quiet := d.clock.Since(d.changedAt) >= lull
-	for ref, since := range d.stale {
-		if age := d.clock.Since(since); all || age >= maxStatusAge || quiet && age >= minStatusGap {
-			due[ref] = true
-		}
-		d.signal()
-	}
-	return due
 }

@@ -35,26 +35,35 @@ func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
 	if err := s.view.listed(ctx); err != nil {
 		return err
 	}
-	ours := s.concernsUs(news)
+	pool, ours := s.likelyPool(news)
 	// A pool that was created a moment ago may not have come through the watch yet.
 	if !ours && news.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, gather) {
-		ours = s.concernsUs(news)
+		pool, ours = s.likelyPool(news)
 	}
 	if !ours {
 		return ctx.Err()
 	}
-	leave, flooded, err := s.admission.enter(ctx)
+	leave, flooded, err := s.admission.enter(ctx, pool)
 	if err != nil {
-		return fmt.Errorf("waiting behind other jobs: %w", err)
+		return err
 	}
 	defer leave()
 	return s.recordAndCount(ctx, news, flooded)
 }
 
-// concernsUs keeps the jobs of other runners, which may be most, from costing a write.
-func (s *Scorer) concernsUs(news record.News) bool {
-	return s.view.jobs.Get(news.Name()) != nil || s.issuer(news.Runner) != nil || s.view.runner(news.Runner) != nil ||
-		len(placement.Fitting(s.view.Pools(), &news.Job)) > 0
+// likelyPool names the pool in whose queue an event waits. It reports false for the jobs of other
+// runners, which may be most, so that they cost no write.
+func (s *Scorer) likelyPool(news record.News) (key string, ours bool) {
+	if job := s.view.jobs.Get(news.Name()); job != nil {
+		return job.Status.Pool, true
+	}
+	if pool := s.issuer(news.Runner); pool != nil {
+		return pool.Key(), true
+	}
+	if fitting := placement.Fitting(s.view.Pools(), &news.Job); len(fitting) > 0 {
+		return fitting[0].Key(), true
+	}
+	return "", s.view.runner(news.Runner) != nil
 }
 
 // issuer is the pool that a runner's name comes from, or nil.
@@ -76,7 +85,7 @@ func (s *Scorer) recordAndCount(ctx context.Context, news record.News, flooded b
 	if job == nil {
 		return err
 	}
-	s.view.jobs.expect(job.ResourceVersion)
+	s.view.jobs.Expect(job.ResourceVersion)
 	ctx = logs.About(ctx, "pool", job.Status.Pool, "runner", news.Runner)
 	runner, err := s.claimRunner(ctx, job, news)
 	if err != nil {
@@ -85,7 +94,7 @@ func (s *Scorer) recordAndCount(ctx context.Context, news record.News, flooded b
 	for _, ref := range s.view.concerned(job) {
 		// Other events are open or under way then, whose counts will include this job.
 		if flooded || s.memo(ref).behind.Load() {
-			s.deferred.recount(ref)
+			s.recount(ref)
 		} else if err := s.count(ctx, ref, false); err != nil {
 			return err
 		}
@@ -191,7 +200,7 @@ func (s *Scorer) changeRunner(ctx context.Context, runner *record.Runner, change
 		return nil, fmt.Errorf("updating the runner's record: %w", err)
 	}
 	if changed != nil {
-		s.view.runners[changed.Namespace].expect(changed.ResourceVersion)
+		s.view.runners[changed.Namespace].Expect(changed.ResourceVersion)
 	}
 	return changed, nil
 }

@@ -16,6 +16,8 @@ import (
 type memo struct {
 	// Requests to the next count.
 	storeDue, probeDue atomic.Bool
+	// changed is true while no count has seen the latest change on the watches.
+	changed atomic.Bool
 	// behind is true while a pool.due is under way for runners that the last pass had no time for.
 	behind atomic.Bool
 	// unsent maps runners' names to the types of their events that the Broker may not have.
@@ -25,6 +27,8 @@ type memo struct {
 
 	room     guarded[room]
 	storedAt guarded[time.Time]
+	// staleSince is set while the stored status is out of date.
+	staleSince guarded[time.Time]
 
 	// The rest belongs to the count under way.
 	anchor        types.UID
@@ -73,7 +77,9 @@ func (s *Scorer) memo(ref events.Ref) *memo {
 func (s *Scorer) forget(ref events.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.memos, ref)
+	if m := s.memos[ref]; m != nil && !m.changed.Load() {
+		delete(s.memos, ref)
+	}
 }
 
 func (s *Scorer) recordLost(runner *record.Runner) {

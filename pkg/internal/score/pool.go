@@ -36,7 +36,7 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, m *memo) error {
 		if err != nil {
 			return err
 		}
-		s.view.pools[pool.Namespace].expect(patched.ResourceVersion)
+		s.view.pools[pool.Namespace].Expect(patched.ResourceVersion)
 		return errLookAgain
 	}
 	trusted := m.anchor == pool.Status.Anchor && s.Clock.Since(m.anchorSeenAt) < anchorTrust
@@ -101,7 +101,7 @@ func (s *Scorer) release(ctx context.Context, pool *placement.Pool) error {
 	}
 	s.reportLeftovers(ctx, pool, runners)
 	_, err = s.setFinalizers(ctx, pool, slices.DeleteFunc(slices.Clone(pool.Finalizers), func(f string) bool { return f == plan.Finalizer }))
-	s.deferred.setStale(record.PoolRef(pool.RunnerPool), false)
+	s.memo(record.PoolRef(pool.RunnerPool)).staleSince.swap(time.Time{})
 	return kube.IgnoreNotFound(err)
 }
 
@@ -141,6 +141,6 @@ func (s *Scorer) poolWriteFailed(ctx context.Context, pool *placement.Pool, err 
 	if err != nil {
 		return fmt.Errorf("reading the pool: %w", err)
 	}
-	s.view.pools[pool.Namespace].expect(current.ResourceVersion)
+	s.view.pools[pool.Namespace].Expect(current.ResourceVersion)
 	return errLookAgain
 }

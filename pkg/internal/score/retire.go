@@ -32,7 +32,7 @@ func (s *Scorer) retire(ctx context.Context, ref events.Ref, p *plan.Plan) error
 	confirmed := plan.For(current, ref, s.Clock.Now())
 	if confirmed.Binding && confirmed.Status.Target < p.Status.Target {
 		// The surplus rests on a step that has not been stored.
-		s.deferred.recount(ref)
+		s.recount(ref)
 		return nil
 	}
 	return batch.Each(ctx, parallelWrites, confirmed.Retire, func(r scaling.Retirement) error { return s.retireOne(ctx, r) })
@@ -123,7 +123,7 @@ func (s *Scorer) retireOne(ctx context.Context, r scaling.Retirement) error {
 		s.memo(runner.PoolRef()).unsent.Store(runner.Name, events.RunnerRetired)
 		return fmt.Errorf("retiring runner %s: %w", runner.Name, err)
 	}
-	s.view.runners[stored.Namespace].expect(stored.ResourceVersion)
+	s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
 	logging.FromContext(logs.With(ctx, "job", runner.Job, "runner", runner.Name)).Infow("retired a runner", "reason", r.Reason)
 	return s.announce(ctx, events.RunnerRetired, stored)
 }

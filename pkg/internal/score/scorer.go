@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/client-go/util/workqueue"
+
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/batch"
 	"startline.dev/startline/pkg/internal/bus"
@@ -27,7 +29,10 @@ type Scorer struct {
 	admission *admission
 	counts    batch.Group[events.Ref]
 	timers    *bus.Chains
-	deferred  *deferred
+	// queue holds the counts that no event waits for.
+	queue workqueue.TypedDelayingInterface[events.Ref]
+	// changedAt is when the watches last showed a change to any pool.
+	changedAt guarded[time.Time]
 
 	mu    sync.Mutex
 	memos map[events.Ref]*memo
@@ -41,19 +46,16 @@ func New(in *install.Install, maxQueuedJobs int) *Scorer {
 		admission:     newAdmission(),
 		timers:        in.NewChains(),
 		memos:         map[events.Ref]*memo{},
+		queue:         workqueue.NewTypedDelayingQueue[events.Ref](),
 	}
-	s.deferred = newDeferred(in.Clock, s.count)
 	s.view = newView(in)
-	s.view.follow(s.deferred.recount, s.recordLost)
-	in.Go(s.deferred.run)
+	s.view.follow(s.recount, s.recordLost)
+	in.Go(s.runQueue)
 	return s
 }
 
 // Synced returns once the scorer has seen every object.
 func (s *Scorer) Synced(ctx context.Context) error { return s.view.listed(ctx) }
-
-// Flush does the work that was put off, before the process stops.
-func (s *Scorer) Flush(ctx context.Context) { s.deferred.flush(ctx) }
 
 // PoolDue counts a pool now.
 func (s *Scorer) PoolDue(ctx context.Context, ref events.Ref) error {
@@ -82,5 +84,5 @@ func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
 func (s *Scorer) countAgain(ctx context.Context, ref events.Ref) error {
 	m := s.memo(ref)
 	m.probeDue.Store(true)
-	return s.count(ctx, ref, s.deferred.quiet() && s.Clock.Since(m.storedAt.get()) > 2*time.Second)
+	return s.count(ctx, ref, s.Clock.Since(s.changedAt.get()) >= lull && s.Clock.Since(m.storedAt.get()) > 2*time.Second)
 }

@@ -36,7 +36,7 @@ func (s *Scorer) roomIn(pool *placement.Pool) int {
 		return last.jobs
 	}
 	if large {
-		s.deferred.recount(ref)
+		s.recount(ref)
 	}
 	return plan.For(s.view, ref, s.Clock.Now()).Room
 }
@@ -54,7 +54,7 @@ func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, m *memo) {
 			continue
 		}
 		if last := s.memo(other).room.get(); last.overflowing || last.at.IsZero() {
-			s.deferred.recount(other)
+			s.recount(other)
 		}
 	}
 }
@@ -70,8 +70,8 @@ func (s *Scorer) spill(ctx context.Context, p *plan.Plan) error {
 		if err != nil {
 			return fmt.Errorf("moving job %s: %w", move.Job.Name, err)
 		}
-		s.view.jobs.expect(job.ResourceVersion)
-		s.deferred.recount(record.PoolRef(move.To.RunnerPool))
+		s.view.jobs.Expect(job.ResourceVersion)
+		s.recount(record.PoolRef(move.To.RunnerPool))
 		logging.FromContext(ctx).Infow("moved a job", "job", job.Name, "to", job.Status.Pool)
 		return nil
 	})

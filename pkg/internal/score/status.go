@@ -24,7 +24,7 @@ func (s *Scorer) storeStatus(ctx context.Context, p *plan.Plan, m *memo) error {
 	if err != nil {
 		return s.poolWriteFailed(ctx, p.Pool, err)
 	}
-	s.view.pools[pool.Namespace].expect(stored.ResourceVersion)
+	s.view.pools[pool.Namespace].Expect(stored.ResourceVersion)
 	now := s.Clock.Now()
 	m.storedAt.swap(now)
 	before := p.Pool.Status

@@ -3,7 +3,6 @@ package score
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
@@ -20,49 +19,24 @@ const queuedGroup = "*"
 // view is a plan.View kept current by watches. A LIST for each event would make a burst quadratic.
 type view struct {
 	*install.Install
-	jobs    *watched[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
-	pools   map[string]*watched[*v1alpha1.RunnerPool, *placement.Pool]
-	runners map[string]*watched[*v1alpha1.EphemeralRunner, *record.Runner]
+	jobs    *kube.Mirror[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
+	pools   map[string]*kube.Mirror[*v1alpha1.RunnerPool, *placement.Pool]
+	runners map[string]*kube.Mirror[*v1alpha1.EphemeralRunner, *record.Runner]
 	all     []follower
 }
 
-// follower is a watched of any kind.
+// follower is a mirror of any kind.
 type follower interface {
-	listed(context.Context) error
-	catchUp(context.Context) error
-}
-
-// watched is a mirror, and the latest write that it must show before anything is decided.
-type watched[O kube.Object, V comparable] struct {
-	kube.Mirror[O, V]
-	mu     sync.Mutex
-	latest string
-}
-
-// expect takes the version of an object that was written or read at the API server.
-func (w *watched[O, V]) expect(version string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if kube.Newer(version, w.latest) {
-		w.latest = version
-	}
-}
-
-func (w *watched[O, V]) listed(ctx context.Context) error { return w.WaitFor(ctx, "") }
-
-func (w *watched[O, V]) catchUp(ctx context.Context) error {
-	w.mu.Lock()
-	latest := w.latest
-	w.mu.Unlock()
-	return w.WaitFor(ctx, latest)
+	WaitFor(ctx context.Context, version string) error
+	CatchUp(context.Context) error
 }
 
 func newView(in *install.Install) *view {
 	v := &view{
 		Install: in,
-		jobs:    &watched[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]{},
-		pools:   map[string]*watched[*v1alpha1.RunnerPool, *placement.Pool]{},
-		runners: map[string]*watched[*v1alpha1.EphemeralRunner, *record.Runner]{},
+		jobs:    &kube.Mirror[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]{},
+		pools:   map[string]*kube.Mirror[*v1alpha1.RunnerPool, *placement.Pool]{},
+		runners: map[string]*kube.Mirror[*v1alpha1.EphemeralRunner, *record.Runner]{},
 	}
 	v.jobs.Parse = func(job *v1alpha1.WorkflowJob) *v1alpha1.WorkflowJob { return job }
 	v.jobs.Groups = func(job *v1alpha1.WorkflowJob) []string {
@@ -72,7 +46,7 @@ func newView(in *install.Install) *view {
 		return []string{plan.JobGroup(job)}
 	}
 	for _, namespace := range in.RunnerNamespaces {
-		pools, runners := &watched[*v1alpha1.RunnerPool, *placement.Pool]{}, &watched[*v1alpha1.EphemeralRunner, *record.Runner]{}
+		pools, runners := &kube.Mirror[*v1alpha1.RunnerPool, *placement.Pool]{}, &kube.Mirror[*v1alpha1.EphemeralRunner, *record.Runner]{}
 		pools.Parse, runners.Parse = placement.Prepare, record.ParseRunner
 		runners.Groups = func(runner *record.Runner) []string { return []string{runner.Pool} }
 		v.pools[namespace], v.runners[namespace] = pools, runners
@@ -90,7 +64,7 @@ func (v *view) follow(changed func(events.Ref), lost func(*record.Runner)) {
 			changed(ref)
 		}
 	}
-	v.Go(func(ctx context.Context) { kube.Follow(ctx, &v.jobs.Mirror, v.Kube.Jobs(v.SystemNamespace), "") })
+	v.Go(func(ctx context.Context) { kube.Follow(ctx, v.jobs, v.Kube.Jobs(v.SystemNamespace), "") })
 	for _, namespace := range v.RunnerNamespaces {
 		pools, runners := v.pools[namespace], v.runners[namespace]
 		pools.Changed = func(before, after *placement.Pool) {
@@ -108,8 +82,8 @@ func (v *view) follow(changed func(events.Ref), lost func(*record.Runner)) {
 				changed(before.PoolRef())
 			}
 		}
-		v.Go(func(ctx context.Context) { kube.Follow(ctx, &pools.Mirror, v.Kube.Pools(namespace), "") })
-		v.Go(func(ctx context.Context) { kube.Follow(ctx, &runners.Mirror, v.Kube.Runners(namespace), "") })
+		v.Go(func(ctx context.Context) { kube.Follow(ctx, pools, v.Kube.Pools(namespace), "") })
+		v.Go(func(ctx context.Context) { kube.Follow(ctx, runners, v.Kube.Runners(namespace), "") })
 	}
 }
 
@@ -134,10 +108,12 @@ func (v *view) concerned(jobs ...*v1alpha1.WorkflowJob) []events.Ref {
 }
 
 // catchUp waits until the watches show this process's own writes.
-func (v *view) catchUp(ctx context.Context) error { return v.await(ctx, follower.catchUp) }
+func (v *view) catchUp(ctx context.Context) error { return v.await(ctx, follower.CatchUp) }
 
 // listed waits only for the first listing of everything.
-func (v *view) listed(ctx context.Context) error { return v.await(ctx, follower.listed) }
+func (v *view) listed(ctx context.Context) error {
+	return v.await(ctx, func(f follower, ctx context.Context) error { return f.WaitFor(ctx, "") })
+}
 
 func (v *view) await(ctx context.Context, wait func(follower, context.Context) error) error {
 	for _, f := range v.all {
