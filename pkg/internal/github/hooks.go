@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/internal/scope"
+	"startline.dev/startline/pkg/internal/webhook"
 )
 
 // Hook is a webhook that carries workflow_job events.
@@ -34,8 +35,11 @@ func (h Hook) GoesTo(address *url.URL) bool {
 
 // Delivery is one attempt to deliver an event. A redelivery keeps the GUID.
 type Delivery struct {
-	GUID string    `json:"guid"`
-	At   time.Time `json:"delivered_at"`
+	ID     int64     `json:"id"`
+	GUID   string    `json:"guid"`
+	Event  string    `json:"event"`
+	Action string    `json:"action"`
+	At     time.Time `json:"delivered_at"`
 	// Code is the answer's status, or 0 if there was none. Outcome is GitHub's word for it.
 	Code    int    `json:"status_code"`
 	Outcome string `json:"status"`
@@ -43,6 +47,11 @@ type Delivery struct {
 
 // OK tells whether the event arrived.
 func (d Delivery) OK() bool { return d.Code/100 == 2 }
+
+// LostJob tells whether the attempt failed to announce a queued job.
+func (d Delivery) LostJob() bool {
+	return d.Event == "workflow_job" && (d.Action == webhook.Queued || d.Action == "") && !d.OK()
+}
 
 // Lost lists the events since a time that no attempt delivered, newest first, and counts all events.
 func (h Hook) Lost(since time.Time) (lost []Delivery, events int) {
@@ -85,14 +94,35 @@ func (s *Session) Hooks(ctx context.Context) (hooks []Hook, err error) {
 	if s.Scope.Enterprise != "" {
 		return hooks, fmt.Errorf("GitHub does not list the webhooks of %s", s.Scope.Path())
 	}
-	own, scopeErr := s.hooksOf(ctx, s.Scope.Path())
-	hooks = append(hooks, own...)
-	if s.Scope.Repository != "" {
-		// The owner may be a user, or closed to this credential.
-		inherited, _ := s.hooksOf(ctx, "orgs/"+s.Scope.Owner)
-		hooks = append(hooks, inherited...)
+	for i, owner := range s.HookOwners() {
+		listed, listErr := s.jobHooks(ctx, owner)
+		for _, l := range listed {
+			hook, readErr := s.readHook(ctx, owner, HookPath(owner, l.ID), l)
+			hooks, listErr = append(hooks, hook), cmp.Or(listErr, readErr)
+		}
+		// A repository's owner may be a user, or closed to this credential.
+		if i == 0 {
+			err = cmp.Or(listErr, err)
+		}
 	}
-	return hooks, cmp.Or(scopeErr, err)
+	return hooks, err
+}
+
+// AppHook is the path of an App's own webhook.
+const AppHook = "app/hook"
+
+// HookPath is the path of an organisation's or a repository's webhook.
+func HookPath(owner string, id int64) string { return fmt.Sprintf("%s/hooks/%d", owner, id) }
+
+// HookOwners are the paths whose webhooks may carry the scope's jobs, the scope's own first.
+func (s *Session) HookOwners() []string {
+	switch {
+	case s.Scope.Enterprise != "":
+		return nil
+	case s.Scope.Repository != "":
+		return []string{s.Scope.Path(), "orgs/" + s.Scope.Owner}
+	}
+	return []string{s.Scope.Path()}
 }
 
 func (s *Session) appHook(ctx context.Context) ([]Hook, error) {
@@ -105,19 +135,48 @@ func (s *Session) appHook(ctx context.Context) ([]Hook, error) {
 	}
 	// GitHub does not say whether an App's hook is active.
 	listed.Active = true
-	hook, err := s.readHook(ctx, "the App", "app/hook", listed)
+	hook, err := s.readHook(ctx, "the App", AppHook, listed)
 	return []Hook{hook}, err
 }
 
-func (s *Session) hooksOf(ctx context.Context, owner string) (hooks []Hook, err error) {
+func (s *Session) jobHooks(ctx context.Context, owner string) ([]listedHook, error) {
 	all, err := List(ctx, s, owner+"/hooks", func(page []listedHook) []listedHook { return page })
-	for _, listed := range all {
-		if listed.carriesJobs() {
-			hook, readErr := s.readHook(ctx, owner, fmt.Sprintf("%s/hooks/%d", owner, listed.ID), listed)
-			hooks, err = append(hooks, hook), cmp.Or(err, readErr)
-		}
+	return slices.DeleteFunc(all, func(l listedHook) bool { return !l.carriesJobs() }), err
+}
+
+// JobHookIDs lists an owner's webhooks that carry workflow_job events.
+func (s *Session) JobHookIDs(ctx context.Context, owner string) (ids []int64, err error) {
+	listed, err := s.jobHooks(ctx, owner)
+	for _, l := range listed {
+		ids = append(ids, l.ID)
 	}
-	return hooks, err
+	return ids, err
+}
+
+// HooksCached tells whether listing an owner's webhooks again may be free.
+func (s *Session) HooksCached(owner string) bool { return s.Cached(PagePath(owner+"/hooks", 1)) }
+
+// Deliveries reads a page of a webhook's deliveries, newest first. next is the cursor of the following page, if any.
+func (s *Session) Deliveries(ctx context.Context, hook string, onlyFailures bool, cursor string) (listed []Delivery, next string, err error) {
+	path := PagePath(hook+"/deliveries", 1)
+	if onlyFailures {
+		path += "&status=failure"
+	}
+	if cursor != "" {
+		path += "&cursor=" + url.QueryEscape(cursor)
+	}
+	listed, page, err := Get[[]Delivery](ctx, s, path)
+	return listed, page.Cursor, err
+}
+
+// DeliveredPayload reads what a delivery carried.
+func (s *Session) DeliveredPayload(ctx context.Context, hook string, id int64) (webhook.Payload, error) {
+	detail, _, err := Get[struct {
+		Request struct {
+			Payload webhook.Payload `json:"payload"`
+		} `json:"request"`
+	}](ctx, s, fmt.Sprintf("%s/deliveries/%d", hook, id))
+	return detail.Request.Payload, err
 }
 
 func (s *Session) readHook(ctx context.Context, owner, path string, listed listedHook) (hook Hook, err error) {
@@ -125,7 +184,7 @@ func (s *Session) readHook(ctx context.Context, owner, path string, listed liste
 	if address, err := url.Parse(listed.Config.URL); err == nil {
 		hook.Host, hook.path = scope.Host(address), strings.Trim(address.Path, "/")
 	}
-	hook.Deliveries, _, err = Get[[]Delivery](ctx, s, PagePath(path+"/deliveries", 1))
+	hook.Deliveries, _, err = s.Deliveries(ctx, path, false, "")
 	hook.Unread = err != nil
 	return hook, err
 }

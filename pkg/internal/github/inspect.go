@@ -48,29 +48,6 @@ func (s *Session) TimedJobs(ctx context.Context, repository string, run, job int
 	return jobs, nil
 }
 
-// Run is a workflow run's own state.
-type Run struct {
-	Workflow   string `json:"name"`
-	Status     string `json:"status"`
-	Conclusion string `json:"conclusion"`
-	HTMLURL    string `json:"html_url"`
-}
-
-// Run reads a run. A 404 gives nil.
-func (s *Session) Run(ctx context.Context, repository string, id int64) (*Run, error) {
-	if !ValidRepository(repository) {
-		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
-	}
-	run, _, err := Get[Run](ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d", repository, id))
-	switch {
-	case NotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	return &run, nil
-}
-
 // CanReadJobs is nil if the session may list a repository's runs, as sweep does.
 func (s *Session) CanReadJobs(ctx context.Context, repository string) error {
 	if !ValidRepository(repository) {

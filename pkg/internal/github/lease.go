@@ -38,6 +38,8 @@ type LeaseState struct {
 	SweptAt time.Time
 	// Round is how long the last full search of the largest scope took; 0 until one has ended.
 	Round time.Duration
+	// Behind is how long the oldest work that the last sweep left undone had waited.
+	Behind time.Duration
 	// Pools are those that may have registrations, the most important first.
 	Pools []KnownPool
 	// Search is sweep's own: its budget and cursors.
@@ -77,6 +79,7 @@ func ParseLease(lease *coordinationv1.Lease) LeaseState {
 	state.Quota.Limit, _ = strconv.Atoi(get("quota-limit"))
 	state.Quota.Remaining, _ = strconv.Atoi(get("quota-remaining"))
 	state.Round, _ = time.ParseDuration(get("round"))
+	state.Behind, _ = time.ParseDuration(get("behind"))
 	if json.Unmarshal([]byte(get("pools")), &state.Pools) != nil {
 		state.Pools = nil
 	}
@@ -94,7 +97,7 @@ func (s LeaseState) writeTo(lease *coordinationv1.Lease) {
 		"credential": s.Credential, "swept-at": when(s.SweptAt), "search": s.Search, "pools": encodePools(s.Pools),
 		"limited-until": when(s.LimitedUntil), "registrations-limited-until": when(s.RegistrationsLimitedUntil), "limited-version": s.version,
 		"quota-limit": strconv.Itoa(s.Quota.Limit), "quota-remaining": strconv.Itoa(s.Quota.Remaining), "quota-reset": when(s.Quota.Reset),
-		"round": s.Round.String(),
+		"round": s.Round.String(), "behind": s.Behind.String(),
 	}
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, leaseLabel, leaseLabelValue)
 	for key, value := range values {

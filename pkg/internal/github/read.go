@@ -22,8 +22,8 @@ const (
 	maxCacheBytes = 8 << 20
 )
 
-// Meter rations reads. It is asked before each, and refund is called if GitHub did not charge for it.
-type Meter func() (refund func(), err error)
+// Meter rations reads. It is asked before each, and done is told whether GitHub charged for it.
+type Meter func() (done func(free bool), err error)
 
 // Metered gives a copy of the session whose reads go through meter.
 func (s *Session) Metered(meter Meter) *Session {
@@ -59,18 +59,16 @@ func Get[T any](ctx context.Context, s *Session, path string) (T, Page, error) {
 	if err := ctx.Err(); err != nil {
 		return none, Page{}, err
 	}
-	refund := func() {}
+	done := func(bool) {}
 	if s.meter != nil {
 		var err error
-		if refund, err = s.meter(); err != nil {
+		if done, err = s.meter(); err != nil {
 			return none, Page{}, err
 		}
 	}
 	cached := s.account.pages.get(s.pageKey(path))
 	answer, err := s.do(ctx, call{method: http.MethodGet, path: path, result: &value, etag: cached.etag})
-	if answer.status == http.StatusNotModified || Skippable(err) {
-		refund()
-	}
+	done(answer.status == http.StatusNotModified || Skippable(err))
 	if err != nil {
 		return none, Page{}, err
 	}
@@ -103,9 +101,6 @@ func List[P, T any](ctx context.Context, s *Session, path string, pick func(P) [
 	}
 	return all, fmt.Errorf("%s has over %d pages", path, maxPages)
 }
-
-// LastRead is when this process last read a path, or zero.
-func (s *Session) LastRead(path string) time.Time { return s.account.pages.get(s.pageKey(path)).readAt }
 
 // Cached tells whether reading a path again may be free.
 func (s *Session) Cached(path string) bool {

@@ -3,138 +3,87 @@ package survey
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"time"
 )
 
 var errNoBudget = errors.New("sweep has spent its share of the quota")
 
-// purpose is what a call is for. Each has an income of its own, so that none can starve another.
-type purpose int
-
-const (
-	listingRunners purpose = iota
-	// watching covers deliveries and the runs of recently active repositories.
-	watching
-	readingJobs
-	// touring is the round over all other repositories.
-	touring
-	purposes
-)
-
-// Sweep's allowance is a fifth of the hourly quota. The constants below are shares of that, and are chosen
-// so that no hour exceeds it: income and the reserves make 96%, and loans are repaid from income.
 const (
 	assumedQuota = 5000
-	quotaShare   = 0.2
-	incomeShare  = 0.8
-	// A purpose saves two minutes of its income. What it cannot save goes to a common reserve.
-	savingsTime  = 2 * time.Minute
-	reserveShare = 0.13
-	// After a quiet hour, sweep may borrow until the hour's calls reach loanShare. Half of its income then repays that.
-	loanShare = 0.55
-	slot      = 10 * time.Minute
+	// quotaShare is the part of a credential's hourly quota that sweep may use: its allowance.
+	quotaShare = 0.2
+	// The bucket holds bucketShare of the allowance, and the rest flows in over an hour.
+	bucketShare = 0.42
+	// reservedShare of the allowance stays in the bucket for urgent calls.
+	reservedShare = 0.1
 )
 
-var (
-	incomes = [purposes]float64{listingRunners: 0.1, watching: 0.55, readingJobs: 0.15, touring: 0.2}
-	// floors are the parts of the reserve that a purpose leaves to more urgent ones.
-	floors = [purposes]float64{listingRunners: 0.25, watching: 0.15, readingJobs: 0, touring: 0.5}
-)
-
-// toursPerMinute bounds the round when it is free, since unchanged answers may count towards the secondary limits.
-const toursPerMinute = 200
-
-// budget holds what has been spent and not yet earned back, so its zero value is full.
-// The methods take the credential's hourly quota, or 0 if that is unknown.
+// budget is a token bucket. It is stored as the last hour's calls, so that the spending of several
+// replicas adds up, and a burst is forgiven once it is an hour old.
 type budget struct {
-	At      time.Time         `json:"at"`
-	Own     [purposes]float64 `json:"own"`
-	Reserve float64           `json:"reserve"`
-	Loan    float64           `json:"loan"`
-	Tours   float64           `json:"tours"`
-	// Calls counts the last hour's, by slot.
+	// Calls go by the minute since 1970.
 	Calls map[int64]int `json:"calls"`
 }
 
+func minuteOf(at time.Time) int64 { return at.Unix() / 60 }
+
+// allowance takes the hourly quota, or 0 if that is unknown.
 func allowance(quota int) float64 { return quotaShare * float64(cmp.Or(quota, assumedQuota)) }
 
-func slotOf(at time.Time) int64 { return at.Unix() / int64(slot.Seconds()) }
-
-// earn adds the income since the last time.
-func (b *budget) earn(now time.Time, quota int) {
-	elapsed := min(max(now.Sub(b.At), 0), 24*time.Hour)
-	income := allowance(quota) * incomeShare * elapsed.Hours()
-	repaid := min(b.Loan, income/2)
-	b.At, b.Loan, income = now, b.Loan-repaid, income-repaid
-	for p, share := range incomes {
-		saved := min(b.Own[p], income*share)
-		b.Own[p] -= saved
-		b.Reserve -= income*share - saved
+// left is the number of calls in the bucket. No hour exceeds the allowance while that stays above zero.
+func (b budget) left(now time.Time, quota int) float64 {
+	size, inflow := allowance(quota)*bucketShare, allowance(quota)*(1-bucketShare)/60
+	left, spent := size, 0
+	for age := range int64(61) {
+		spent += b.Calls[minuteOf(now)-age]
+		left = min(left, size+inflow*float64(age)-float64(spent))
 	}
-	if b.Reserve < 0 {
-		b.Loan, b.Reserve = max(b.Loan+b.Reserve, 0), 0
-	}
-	b.Tours = max(b.Tours-toursPerMinute*elapsed.Minutes(), 0)
-	if b.Calls == nil {
-		b.Calls = map[int64]int{}
-	}
-	maps.DeleteFunc(b.Calls, func(old int64, _ int) bool { return old < slotOf(now.Add(-time.Hour)) })
+	return left
 }
 
-func (b *budget) savings(p purpose, quota int) float64 {
-	return max(allowance(quota)*incomeShare*incomes[p]*savingsTime.Hours(), 2) - b.Own[p]
+// lastHour gives a copy without older calls.
+func (b budget) lastHour(now time.Time) budget {
+	recent := budget{Calls: map[int64]int{}}
+	for minute, calls := range b.Calls {
+		if minute < minuteOf(now)/5 {
+			// Some stored budgets count in tens of minutes.
+			minute *= 10
+		}
+		if calls > 0 && minute >= minuteOf(now)-60 {
+			recent.Calls[min(minute, minuteOf(now))] += calls
+		}
+	}
+	return recent
 }
 
-func (b *budget) reserve(p purpose, quota int) float64 {
-	return allowance(quota)*reserveShare*(1-floors[p]) - b.Reserve
+// purpose is what a call is for. In one sweep each may take only a part of the bucket, so none starves another.
+type purpose struct {
+	name  string
+	share float64
+	// urgent purposes may use the reserve.
+	urgent bool
 }
 
-// tourable is the number of repositories that the round may start on.
-func (b *budget) tourable(quota int) int {
-	return int(min(b.savings(touring, quota)+max(b.reserve(touring, quota), 0), toursPerMinute-b.Tours))
-}
+var (
+	listingRunners    = purpose{"runners", 0.125, true}
+	readingDeliveries = purpose{"deliveries", 0.5, true}
+	listingLikely     = purpose{"likely repositories", 0.5, true}
+	readingJobs       = purpose{"new queued runs", 0.9, true}
+	checkingRecords   = purpose{"open records", 0.25, false}
+	listingBusy       = purpose{"busy repositories", 0.125, false}
+	readingOtherRuns  = purpose{"other open runs", 0.125, false}
+	scanning          = purpose{"all repositories", 0.125, false}
+)
 
-// spend pays for one call, and gives the way to undo that. The round asks tourable instead, and is never
-// refused: half a look at a repository would be lost.
-func (b *budget) spend(p purpose, quota int) (refund func(), ok bool) {
-	hour := 0
-	for _, calls := range b.Calls {
-		hour += calls
+// limit is the number of calls for a purpose in a sweep that begins with this budget. The first sweep of a
+// minute grants one at least, so that everything goes on under any load.
+func (b budget) limit(p purpose, now time.Time, quota int) int {
+	left := b.left(now, quota)
+	if !p.urgent {
+		left -= allowance(quota) * reservedShare
 	}
-	var from *float64
-	switch {
-	case b.savings(p, quota) >= 1:
-		from = &b.Own[p]
-	case b.reserve(p, quota) >= 1:
-		from = &b.Reserve
-	case p == touring:
-		from = &b.Own[p]
-	case float64(hour) < allowance(quota)*loanShare:
-		from = &b.Loan
-	default:
-		return nil, false
+	if b.Calls[minuteOf(now)] == 0 {
+		return max(int(left*p.share), 1)
 	}
-	if p == touring {
-		b.Tours++
-	}
-	*from++
-	b.Calls[slotOf(b.At)]++
-	return func() {
-		*from--
-		b.Calls[slotOf(b.At)]--
-	}, true
-}
-
-// add charges what another budget spent between two of its states.
-func (b *budget) add(before, after budget) {
-	for p := range b.Own {
-		b.Own[p] += after.Own[p] - before.Own[p]
-	}
-	b.Reserve += after.Reserve - before.Reserve
-	b.Loan += after.Loan - before.Loan
-	b.Tours += after.Tours - before.Tours
-	for slot, calls := range after.Calls {
-		b.Calls[slot] += calls - before.Calls[slot]
-	}
+	return max(int(left*p.share), 0)
 }

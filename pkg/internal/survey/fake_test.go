@@ -11,8 +11,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -20,7 +22,7 @@ import (
 // Tests change its fields between sweeps.
 type fakeGitHub struct {
 	mu           sync.Mutex
-	repositories []repository
+	repositories []github.Repository
 	jobs         map[string][]webhook.Job
 	runners      []fakeRunner
 	groups       []json.RawMessage
@@ -30,6 +32,7 @@ type fakeGitHub struct {
 	fail func(*http.Request) int
 	// restless makes every ETag differ.
 	restless bool
+	latency  atomic.Int64
 
 	calls   []string
 	charged int
@@ -44,7 +47,7 @@ type fakeRunner struct {
 }
 
 type fakeDelivery struct {
-	delivery
+	github.Delivery
 	Request struct {
 		Payload webhook.Payload `json:"payload"`
 	} `json:"request"`
@@ -56,11 +59,12 @@ func repositoryName(n int) string { return fmt.Sprintf("acme/r%04d", n) }
 func (g *fakeGitHub) addRepositories(count int, now time.Time) {
 	for n := range count {
 		pushed := now.Add(-time.Duration(n+1) * time.Hour)
-		g.repositories = append(g.repositories, repository{Name: repositoryName(n), Private: new(true), PushedAt: pushed})
+		g.repositories = append(g.repositories, github.Repository{Name: repositoryName(n), Private: new(true), PushedAt: pushed})
 	}
 }
 
 func (g *fakeGitHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	time.Sleep(time.Duration(g.latency.Load()))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.calls = append(g.calls, r.URL.RequestURI())
@@ -126,25 +130,25 @@ func (g *fakeGitHub) find(w http.ResponseWriter, r *http.Request) any {
 	case route == "actions/runner-groups" && g.groups != nil:
 		return map[string]any{"runner_groups": g.groups}
 	case route == "actions/runner-groups/N/repositories":
-		return installation{g.repositories[:1]}
+		return map[string]any{"repositories": g.repositories[:1]}
 	case route == "repos":
 		sorted := slices.Clone(g.repositories)
 		if r.URL.Query().Get("sort") == "pushed" {
-			slices.SortStableFunc(sorted, func(a, b repository) int { return b.PushedAt.Compare(a.PushedAt) })
+			slices.SortStableFunc(sorted, func(a, b github.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
 		}
 		return paged(w, r, sorted)
 	case route == "hooks" && g.deliveries != nil:
 		return json.RawMessage(`[{"id": 1, "events": ["workflow_job"]}]`)
 	case route == "hooks/N/deliveries":
-		var listed []delivery
+		var listed []github.Delivery
 		for _, d := range slices.Backward(g.deliveries) {
-			listed = append(listed, d.delivery)
+			listed = append(listed, d.Delivery)
 		}
 		return listed
 	case route == "hooks/N/deliveries/N":
 		return first(g.deliveries, func(d fakeDelivery) bool { return d.ID == id })
 	case route == "actions/runs":
-		return runList{paged(w, r, g.runsOf(name, r.URL.Query().Get("status")))}
+		return map[string]any{"workflow_runs": paged(w, r, g.runsOf(name, r.URL.Query().Get("status")))}
 	case route == "actions/runs/N/jobs":
 		if jobs := slices.DeleteFunc(slices.Clone(g.jobs[name]), func(j webhook.Job) bool { return j.RunID != id }); len(jobs) > 0 {
 			return map[string]any{"jobs": paged(w, r, jobs)}
@@ -156,7 +160,7 @@ func (g *fakeGitHub) find(w http.ResponseWriter, r *http.Request) any {
 }
 
 // runsOf gives the newest first. A run is in progress while its jobs differ in status.
-func (g *fakeGitHub) runsOf(name, status string) (runs []run) {
+func (g *fakeGitHub) runsOf(name, status string) (runs []github.Run) {
 	statuses := map[int64]string{}
 	for _, job := range g.jobs[name] {
 		if statuses[job.RunID] = cmp.Or(statuses[job.RunID], job.Status); statuses[job.RunID] != job.Status {
@@ -165,7 +169,7 @@ func (g *fakeGitHub) runsOf(name, status string) (runs []run) {
 	}
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(statuses))) {
 		if status == "" || status == statuses[id] {
-			runs = append(runs, run{ID: id, Status: statuses[id], Repository: repository{Name: name, Private: new(true)}})
+			runs = append(runs, github.Run{ID: id, Status: statuses[id], Repository: github.Repository{Name: name, Private: new(true)}})
 		}
 	}
 	return runs

@@ -5,33 +5,31 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"startline.dev/startline/pkg/internal/github"
 )
 
-const (
-	// maxCalls bounds each purpose in one sweep, free calls included.
-	maxCalls      = 300
-	scopeLifetime = 24 * time.Hour
-	maxSuspects   = 100
-	// suspectLifetime ends the suspicion of a repository that no pool searches, or that cannot be read to the end.
-	suspectLifetime = 30 * time.Minute
-)
+const scopeLifetime = 24 * time.Hour
 
-// progress is what one sweep leaves to the next, in a credential's Lease.
+// progress is what one sweep leaves to the next, in a credential's Lease. Each answer of GitHub's moves it
+// on, so that a sweep which runs out of time or budget loses nothing.
 type progress struct {
 	Budget budget `json:"budget"`
 	// Scopes go by their path in the API, in lower case.
-	Scopes   map[string]*scopeProgress `json:"scopes,omitempty"`
-	AppHook  hook                      `json:"appHook,omitzero"`
-	Suspects []suspect                 `json:"suspects,omitempty"`
+	Scopes  map[string]*scopeProgress `json:"scopes,omitempty"`
+	AppHook hook                      `json:"appHook,omitzero"`
+	// Flagged are repositories to be searched that are not yet filed under a scope.
+	Flagged []struct {
+		Name string `json:"name"`
+	} `json:"suspects,omitempty"`
 }
 
 type scopeProgress struct {
 	SeenAt time.Time `json:"seenAt"`
+	// Refused is true if GitHub last refused or limited the credential here.
+	Refused bool `json:"refused,omitempty"`
 	// RunnerPage is where a listing of runners was cut short.
 	RunnerPage int `json:"runnerPage,omitempty"`
 	// GroupsAt is when the runner groups were read, and GroupsFor a hash of the pools that they were read for.
@@ -41,20 +39,18 @@ type scopeProgress struct {
 	HooksAt   time.Time `json:"hooksAt,omitzero"`
 	// HooksRefused is true if the credential lacks the optional permission to list hooks.
 	HooksRefused bool `json:"hooksRefused,omitempty"`
-	// Watched are the active repositories that the last sweep looked at.
-	Watched []string `json:"watched,omitempty"`
-	// Cursor is the number of repositories that the round has passed since RoundAt.
-	Cursor  int           `json:"cursor,omitempty"`
-	RoundAt time.Time     `json:"roundAt,omitzero"`
-	Round   time.Duration `json:"round,omitempty"`
-}
-
-// suspect is a repository that may hold a lost job: a delivery failed, or the round left runs unread.
-type suspect struct {
-	Name string    `json:"name"`
-	ID   int64     `json:"id,omitempty"`
-	Run  int64     `json:"run,omitempty"`
-	At   time.Time `json:"at"`
+	// CatalogAt is when the recently active repositories were last known, or else first asked for.
+	CatalogAt time.Time `json:"catalogAt,omitzero"`
+	// Tracked are the repositories that are likely to get a job or have open runs, by name in lower case.
+	Tracked map[string]*tracked `json:"tracked,omitempty"`
+	// Workflows holds, by a hash of each workflow that has had a job for a pool, the last day on which it did.
+	Workflows map[uint32]int64 `json:"workflows,omitempty"`
+	// The round has listed Cursor repositories since RoundAt, and has yet to look at those in Ahead.
+	Cursor   int           `json:"cursor,omitempty"`
+	Ahead    []string      `json:"ahead,omitempty"`
+	LastPage bool          `json:"lastPage,omitempty"`
+	RoundAt  time.Time     `json:"roundAt,omitzero"`
+	Round    time.Duration `json:"round,omitempty"`
 }
 
 // ledger is one credential's progress during a sweep.
@@ -67,11 +63,16 @@ type ledger struct {
 
 	mu sync.Mutex
 	progress
-	calls [purposes]int
+	// opening is the budget as the sweep found it.
+	opening  budget
+	spent    map[purpose]spending
+	answered sync.Cond
+	behind   time.Duration
 }
 
 func openLedger(lease github.LeaseState, now time.Time) *ledger {
-	l := &ledger{lease: lease, now: now}
+	l := &ledger{lease: lease, now: now, spent: map[purpose]spending{}}
+	l.answered.L = &l.mu
 	if json.Unmarshal([]byte(lease.Search), &l.progress) != nil {
 		l.progress = progress{}
 	}
@@ -79,10 +80,7 @@ func openLedger(lease github.LeaseState, now time.Time) *ledger {
 		l.Scopes = map[string]*scopeProgress{}
 	}
 	maps.DeleteFunc(l.Scopes, func(_ string, s *scopeProgress) bool { return s == nil || now.Sub(s.SeenAt) > scopeLifetime })
-	l.Suspects = slices.DeleteFunc(l.Suspects, func(s suspect) bool {
-		return now.Sub(s.At) > suspectLifetime || !github.ValidRepository(s.Name)
-	})
-	l.Budget.earn(now, lease.Quota.Limit)
+	l.opening, l.Budget = l.Budget.lastHour(now), l.Budget.lastHour(now)
 	return l
 }
 
@@ -93,96 +91,54 @@ func (l *ledger) quota() github.Quota {
 	return l.lease.Quota
 }
 
-func (l *ledger) meter(p purpose) github.Meter {
-	return func() (func(), error) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.calls[p]++; l.calls[p] > maxCalls && p != touring {
-			return nil, errNoBudget
-		}
-		refund, ok := l.Budget.spend(p, l.quota().Limit)
-		if !ok {
-			return nil, errNoBudget
-		}
-		return func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			refund()
-		}, nil
-	}
-}
-
-// tourable is 0 while many suspects wait, since the round would only add more.
-func (l *ledger) tourable() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.Suspects) >= maxSuspects {
-		return 0
-	}
-	return l.Budget.tourable(l.quota().Limit)
-}
-
 func (l *ledger) scope(path string) *scopeProgress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.Scopes[path] = cmp.Or(l.Scopes[path], &scopeProgress{})
-	l.Scopes[path].SeenAt = l.now.Truncate(time.Second)
-	return l.Scopes[path]
-}
-
-// accuse adds a suspect in place of any of that name, and else of the oldest if there are too many.
-func (l *ledger) accuse(s suspect) {
-	l.acquit(s.Name)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.Suspects = append(l.Suspects[max(len(l.Suspects)+1-maxSuspects, 0):], s)
-}
-
-// accuseAgain renews the suspicion of a repository by its id, and tells whether there was one.
-func (l *ledger) accuseAgain(id int64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.Suspects, func(s suspect) bool { return s.ID == id && id != 0 })
-	if i >= 0 {
-		l.Suspects[i].At = l.now
+	s := cmp.Or(l.Scopes[path], &scopeProgress{})
+	s.SeenAt, l.Scopes[path] = l.now.Truncate(time.Second), s
+	if s.Tracked == nil {
+		s.Tracked = map[string]*tracked{}
 	}
-	return i >= 0
-}
-
-func (l *ledger) acquit(name string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.Suspects = slices.DeleteFunc(l.Suspects, func(s suspect) bool { return strings.EqualFold(s.Name, name) })
+	if s.Workflows == nil {
+		s.Workflows = map[uint32]int64{}
+	}
+	return s
 }
 
 func (l *ledger) writeTo(state *github.LeaseState, pools []github.KnownPool) {
 	if state.Pools = pools; l.session == nil {
 		return
 	}
-	saved := l.progress
-	if state.Search != l.lease.Search {
-		// Another replica swept meanwhile, and both have spent.
-		saved.Budget = openLedger(*state, l.now).Budget
-		saved.Budget.add(openLedger(l.lease, l.now).Budget, l.Budget)
-	}
-	state.Quota, state.SweptAt, state.Search, state.Round = l.quota(), l.now, saved.encode(), 0
+	// Another replica may have swept meanwhile, so this sweep's calls are added to the stored ones.
+	saved, minute := l.progress, minuteOf(l.now)
+	saved.Budget, saved.Flagged = openLedger(*state, l.now).Budget, nil
+	saved.Budget.Calls[minute] += l.Budget.Calls[minute] - l.opening.Calls[minute]
+	state.Quota, state.SweptAt, state.Search, state.Behind, state.Round = l.quota(), l.now, saved.encode(), l.behind.Round(time.Second), 0
 	for _, s := range l.Scopes {
 		state.Round = max(state.Round, s.Round)
 	}
 }
 
-// encode forgets scopes if all do not fit, those with the least to lose first.
+// encode shrinks the progress until it fits. Runs go first, since the next listing brings them back, and
+// then the scopes with the least to lose.
 func (p progress) encode() string {
 	paths := slices.SortedFunc(maps.Keys(p.Scopes), func(a, b string) int { return cmp.Compare(p.Scopes[a].Cursor, p.Scopes[b].Cursor) })
-	for {
+	for runs := 1024; ; runs /= 2 {
 		encoded, _ := json.Marshal(p)
 		if len(encoded) <= github.MaxSearchBytes || len(paths) == 0 {
 			return string(encoded)
 		}
-		cut := len(paths)/10 + 1
-		for _, path := range paths[:cut] {
-			delete(p.Scopes, path)
+		for _, s := range p.Scopes {
+			for _, r := range s.Tracked {
+				r.keepRuns(runs)
+			}
 		}
-		paths = paths[cut:]
+		if runs == 0 {
+			cut := len(paths)/10 + 1
+			for _, path := range paths[:cut] {
+				delete(p.Scopes, path)
+			}
+			paths = paths[cut:]
+		}
 	}
 }

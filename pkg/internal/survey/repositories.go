@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/placement"
@@ -14,52 +13,44 @@ import (
 // recentCount is the number of most recently active repositories that are watched.
 const recentCount = 10
 
-type repository struct {
-	Name     string    `json:"full_name"`
-	Private  *bool     `json:"private,omitempty"`
-	PushedAt time.Time `json:"pushed_at,omitzero"`
-	Archived bool      `json:"archived,omitempty"`
-}
-
-func (r repository) key() string { return strings.ToLower(r.Name) }
-
 // catalog is the repositories that a site's pools may serve.
 type catalog struct {
-	recent []repository
 	// all is in a steady order. If paged, it is empty and the round reads GitHub's listing instead.
-	all   []repository
+	all   []github.Repository
 	paged bool
 }
 
 // small tells whether the recent repositories are all there are.
-func (c catalog) small() bool { return !c.paged && len(c.all) <= len(c.recent) }
+func (c catalog) small() bool { return !c.paged && len(c.all) <= recentCount }
 
 func (s *site) isOrganization() bool {
 	return s.session.Scope.Enterprise == "" && s.session.Scope.Repository == ""
 }
 
 // named gives the repositories that the pools list, and whether any pool serves a whole organisation.
-func (s *site) named() (named []repository, all bool) {
+func (s *site) named() (named []github.Repository, all bool) {
 	scope := s.session.Scope
 	if scope.Repository != "" {
-		return []repository{{Name: scope.Owner + "/" + scope.Repository}}, false
+		return []github.Repository{{Name: scope.Owner + "/" + scope.Repository}}, false
 	}
-	byKey := map[string]repository{}
+	byKey := map[string]github.Repository{}
 	for _, pool := range s.pools {
 		all = all || len(pool.Spec.Repositories) == 0 && s.isOrganization()
 		for _, name := range pool.Spec.Repositories {
 			if !strings.Contains(name, "/") {
 				name = scope.Owner + "/" + name
 			}
-			if r := (repository{Name: name}); s.serves(name) {
-				byKey[r.key()] = r
+			if r := (github.Repository{Name: name}); s.serves(name) {
+				byKey[strings.ToLower(name)] = r
 			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byKey), byName), all
 }
 
-func byName(a, b repository) int { return strings.Compare(a.key(), b.key()) }
+func byName(a, b github.Repository) int {
+	return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name))
+}
 
 // serves tells whether a repository is in the scope, and allowed by one of its pools.
 // GitHub does not say which are in an enterprise, so there a pool must list it.
@@ -74,48 +65,41 @@ func (s *site) serves(name string) bool {
 		})
 }
 
-func (s *site) suspects() []suspect {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.ledger.Suspects), func(suspect suspect) bool { return !s.serves(suspect.Name) })
-}
-
+// readCatalog tracks the most recently active repositories, and any that were pushed to since the last time.
 func (s *site) readCatalog(ctx context.Context) catalog {
 	named, all := s.named()
-	if !s.isOrganization() || !all && len(named) <= recentCount {
-		return catalog{recent: named[:min(len(named), recentCount)], all: named}
+	c := catalog{all: named}
+	listed := named
+	var err error
+	if s.isOrganization() && (all || len(named) > recentCount) {
+		var more bool
+		listed, more, err = s.as(listingLikely).Repositories(ctx, "pushed", 1)
+		s.fail(ctx, "listing the repositories of "+s.session.Scope.Path(), err)
+		listed = slices.DeleteFunc(listed, func(r github.Repository) bool { return r.Archived || !s.serves(r.Name) })
+		slices.SortStableFunc(listed, func(a, b github.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
+		if c.paged = all && (err != nil || more); all && !c.paged {
+			c.all = slices.SortedFunc(slices.Values(listed), byName)
+		}
+		if err != nil {
+			listed = named
+		}
 	}
-	listed, more, err := s.repositories(ctx, watching, "pushed", 1)
-	s.fail(ctx, "listing the repositories of "+s.session.Scope.Path(), err)
-	listed = slices.DeleteFunc(listed, func(r repository) bool { return r.Archived || !s.serves(r.Name) })
-	slices.SortStableFunc(listed, func(a, b repository) int { return b.PushedAt.Compare(a.PushedAt) })
-	c := catalog{recent: listed[:min(len(listed), recentCount)]}
-	switch {
-	case !all:
-		c.all = named
-	case err == nil && !more:
-		c.all = slices.SortedFunc(slices.Values(listed), byName)
-	default:
-		c.paged = true
+	s.state.Lock()
+	defer s.state.Unlock()
+	since := s.progress.CatalogAt.Add(-lag)
+	if answered(err) {
+		s.progress.CatalogAt = s.now
+		for _, r := range s.progress.Tracked {
+			r.Recent = false
+		}
 	}
-	if err != nil {
-		c.recent = named[:min(len(named), recentCount)]
+	for i, found := range listed {
+		if pushed := found.PushedAt.After(since); pushed || i < recentCount {
+			r := s.track(found.Name)
+			if r.Recent = i < recentCount; pushed {
+				r.ChangedAt = max(r.ChangedAt, min(unix(found.PushedAt.Unix()), s.stamp()))
+			}
+		}
 	}
 	return c
-}
-
-// repositories reads a page of the organisation's, or else of the App installation's, which cannot be sorted.
-func (s *site) repositories(ctx context.Context, p purpose, order string, number int) (listed []repository, more bool, err error) {
-	listed, page, err := github.Get[[]repository](ctx, s.as(p), github.PagePath(s.session.Scope.Path()+"/repos?sort="+order, number))
-	if github.Unavailable(err) && s.session.IsApp() {
-		var installed installation
-		installed, page, err = github.Get[installation](ctx, s.as(p), github.PagePath("installation/repositories", number))
-		listed = installed.Repositories
-	}
-	// A full page keeps its ETag when another page appears after it.
-	return listed, page.More || len(listed) == github.PageSize, err
-}
-
-type installation struct {
-	Repositories []repository `json:"repositories"`
 }

@@ -3,10 +3,6 @@ package survey
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -17,155 +13,152 @@ import (
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
-// headStart puts a run that probably holds news before others, though not for ever.
-const headStart = 5 * time.Minute
-
-// errand is a workflow run whose jobs are worth reading.
-type errand struct {
-	repository repository
+// runKey is a repository's name in lower case, and a run's id.
+type runKey struct {
+	repository string
 	id         int64
-	// status is empty if the run was not listed.
-	status string
-	visit  *visit
-	// known is true if the run has an open record; due are those that GitHub should be asked about.
-	known     bool
-	due       []*v1alpha1.WorkflowJob
-	suspected bool
-
-	rank time.Time
-	done bool
 }
 
-func (e *errand) path() string { return fmt.Sprintf("%s/%d/jobs", runsPath(e.repository), e.id) }
-
-// readRuns reads the jobs of the visits' open runs, and settles the open records. It marks a visit partial
-// if it leaves one of its runs unread.
-func (s *site) readRuns(ctx context.Context, visits []*visit, open []*v1alpha1.WorkflowJob, suspects []suspect) {
-	errands := s.errands(visits, open, suspects)
-	for _, e := range errands {
-		e.rank = s.rank(e)
-	}
-	slices.SortFunc(errands, func(a, b *errand) int { return a.rank.Compare(b.rank) })
-	each(errands, callsAtOnce, func(e *errand) { s.readRun(ctx, e) })
-	for _, e := range errands {
-		if !e.done && e.visit != nil {
-			e.visit.partial = true
-		}
-	}
+// runRead is a workflow run whose jobs are to be read. It copies what it needs of the shared state.
+type runRead struct {
+	repository github.Repository
+	id         int64
+	purpose    purpose
+	// status is empty if the run is not listed.
+	status, conclusion string
+	// readable is true if GitHub has listed the repository's runs in this sweep.
+	readable bool
+	// due are the records that GitHub should be asked about.
+	due []*v1alpha1.WorkflowJob
+	// young is true while the run's jobs may have yet to appear.
+	young bool
+	state *openRun
 }
 
-func (s *site) errands(visits []*visit, open []*v1alpha1.WorkflowJob, suspects []suspect) []*errand {
-	visited, byPath := map[string]*visit{}, map[string]*errand{}
-	for _, v := range visits {
-		visited[v.key()] = v
+// readRuns reads the jobs of open runs, each once in a sweep, those that have waited longest first.
+func (s *site) readRuns(ctx context.Context, onlyLate bool) {
+	var registered map[string]bool
+	if s.listedBy(time.Time{}) && s.complete {
+		registered = s.names
 	}
-	errandFor := func(r repository, id int64) *errand {
-		e := &errand{repository: r, id: id, visit: visited[r.key()]}
-		byPath[e.path()] = cmp.Or(byPath[e.path()], e)
-		return byPath[e.path()]
-	}
-	for _, v := range visits {
-		for _, listed := range v.runs {
-			r := v.repository
-			// A renamed repository answers under its old name too.
-			if github.ValidRepository(listed.Repository.Name) {
-				r.Name, r.Private = listed.Repository.Name, cmp.Or(listed.Repository.Private, r.Private)
+	byPurpose := map[purpose][]runRead{}
+	s.locked(func() {
+		var reads []runRead
+		for key, r := range s.progress.Tracked {
+			for id := range r.ended {
+				if len(s.records[runKey{key, id}]) > 0 {
+					r.run(id, s.stamp())
+				}
 			}
-			e := errandFor(r, listed.ID)
-			e.status, e.visit = listed.Status, v
+			for id, run := range r.Runs {
+				if read := s.planRead(key, r, id, registered); !run.tried && (run.Late || !onlyLate) && (read.status != "" || len(read.due) > 0) {
+					run.tried, reads = true, append(reads, read)
+				}
+			}
 		}
-	}
-	registered := s.registeredNames()
-	for _, job := range open {
-		e := errandFor(repository{Name: job.Spec.Repository, Private: new(!job.Spec.Public)}, job.Spec.RunID)
-		if e.known = true; e.status == webhook.Completed || s.due(job, registered) {
-			e.due = append(e.due, job)
+		reads = shuffled(reads)
+		slices.SortStableFunc(reads, func(a, b runRead) int { return a.state.rank().Compare(b.state.rank()) })
+		for _, read := range reads {
+			byPurpose[read.purpose] = append(byPurpose[read.purpose], read)
 		}
-	}
-	for _, suspect := range suspects {
-		if suspect.Run != 0 {
-			errandFor(repository{Name: suspect.Name}, suspect.Run).suspected = true
-		}
-	}
-	return slices.DeleteFunc(slices.Collect(maps.Values(byPath)), func(e *errand) bool {
-		return len(e.due) == 0 && (e.status == "" || e.status == webhook.Completed)
+	})
+	each([]purpose{readingJobs, checkingRecords, readingOtherRuns}, 3, func(p purpose) {
+		each(byPurpose[p], s.atOnce(p), func(read runRead) {
+			_, news, err := s.readRun(ctx, read)
+			s.locked(func() {
+				// A run with news stays unread until a record shows that the news has arrived.
+				if read.state.Late = err != nil && ctx.Err() != nil; answered(err) && (!news || len(read.due) > 0) {
+					read.state.ReadAt = s.stamp()
+				}
+			})
+		})
 	})
 }
 
-// registeredNames is nil unless the listing of runners was complete.
-func (s *site) registeredNames() map[string]bool {
-	if !s.complete {
-		return nil
+func (s *site) planRead(key string, r *tracked, id int64, registered map[string]bool) runRead {
+	run, records := r.Runs[id], s.records[runKey{key, id}]
+	read := runRead{
+		repository: github.Repository{Name: r.Name, Private: r.Private}, id: id, purpose: readingOtherRuns,
+		status: run.Status, readable: r.readable, young: s.now.Sub(run.SeenAt.time()) < rest, state: run,
 	}
-	names := map[string]bool{}
-	for _, registration := range s.registered {
-		names[registration.Name] = true
+	conclusion, ended := r.ended[id]
+	if ended {
+		read.status, read.conclusion = webhook.Completed, conclusion
 	}
-	return names
-}
-
-// rank orders runs by when they were last read, so that thousands take turns. Chance stands in for
-// what a cold process has forgotten.
-func (s *site) rank(e *errand) time.Time {
-	last := s.session.LastRead(github.PagePath(e.path(), 1))
-	likely := len(e.due) > 0 && e.status != webhook.Queued || !e.known && last.IsZero()
-	if last.IsZero() {
-		last = s.now.Add(-rand.N(2 * headStart))
-	}
-	switch {
-	case e.suspected:
-		return time.Time{}
-	case likely:
-		return last.Add(-headStart)
-	}
-	return last
-}
-
-func (s *site) readRun(ctx context.Context, e *errand) {
-	type jobList struct {
-		Jobs []webhook.Job `json:"jobs"`
-	}
-	var jobs []webhook.Job
-	var err error
-	if e.id > 0 {
-		jobs, err = github.List(ctx, s.as(readingJobs), e.path(), func(l jobList) []webhook.Job { return l.Jobs })
-	}
-	listed := map[int64]bool{}
-	for _, job := range jobs {
-		listed[job.ID], job.RunID = true, e.id
-		s.conclude(s.judge(s.payload(e.repository, job)))
-	}
-	e.done = err == nil || github.NotFound(err)
-	if !e.done {
-		s.fail(ctx, "listing the jobs of a run of "+e.repository.Name, err)
-	}
-	for _, job := range e.due {
-		switch {
-		case listed[job.Spec.ID]:
-		case e.done:
-			s.readJob(ctx, e, job)
-		case errors.Is(err, errNoBudget) && e.status == webhook.Completed && s.settled(job):
-			// The run's end is the job's too; only its runner and conclusion stay unknown.
-			s.conclude(s.judge(s.payload(e.repository, webhook.Job{ID: job.Spec.ID, RunID: e.id, Status: webhook.Completed, Labels: job.Spec.Labels})))
+	for _, job := range records {
+		if ended || s.due(job, registered) {
+			read.due = append(read.due, job)
 		}
 	}
+	if len(read.due) > 0 {
+		read.purpose = checkingRecords
+	} else if run.Status == webhook.Queued && run.ReadAt == 0 && len(records) == 0 {
+		read.purpose = readingJobs
+	}
+	return read
+}
+
+// readRun compares a run's jobs with their records. It gives the ids that GitHub listed, and whether that
+// left anything to follow up.
+func (s *site) readRun(ctx context.Context, read runRead) (listed map[int64]bool, news bool, err error) {
+	var jobs []webhook.Job
+	if read.id > 0 {
+		jobs, err = s.as(read.purpose).RunJobs(ctx, read.repository.Name, read.id)
+	}
+	if !github.NotFound(err) {
+		s.fail(ctx, "listing the jobs of a run of "+read.repository.Name, err)
+	}
+	listed = map[int64]bool{}
+	for _, job := range jobs {
+		listed[job.ID] = true
+	}
+	for _, job := range read.due {
+		if !listed[job.Spec.ID] && (err == nil || github.NotFound(err)) {
+			jobs = append(jobs, s.readJob(ctx, read, job)...)
+		}
+	}
+	if read.status == "" && len(read.due) > 0 && slices.ContainsFunc(jobs, unstarted) {
+		run, err := s.as(read.purpose).Run(ctx, read.repository.Name, read.id)
+		if s.fail(ctx, "reading a run of "+read.repository.Name, err); run != nil {
+			read.status, read.conclusion = run.Status, run.Conclusion
+		}
+	}
+	for _, job := range jobs {
+		if job.RunID = read.id; read.status == webhook.Completed && unstarted(job) {
+			// GitHub can leave a job queued in a run that has ended, and gives it to no runner. A new job is
+			// spared, since it may belong to a re-run that the run's status does not show yet.
+			if open := s.jobs[record.JobName(s.session.Scope.Host, job.ID)]; open == nil || !s.settled(open) {
+				continue
+			}
+			job.Status, job.Conclusion, job.RunnerName = webhook.Completed, cmp.Or(read.conclusion, "cancelled"), ""
+		}
+		v := s.judge(s.payload(read.repository, job))
+		news = news || v.news != nil
+		s.conclude(v)
+	}
+	return listed, news || len(jobs) == 0 && read.young, err
+}
+
+func unstarted(job webhook.Job) bool {
+	return job.Status != webhook.InProgress && job.Status != webhook.Completed
 }
 
 // readJob is for a job that its run does not list: one of an earlier attempt, or one that never was.
-func (s *site) readJob(ctx context.Context, e *errand, job *v1alpha1.WorkflowJob) {
-	found, err := s.as(readingJobs).Job(ctx, e.repository.Name, job.Spec.ID)
+func (s *site) readJob(ctx context.Context, read runRead, job *v1alpha1.WorkflowJob) []webhook.Job {
+	found, err := s.as(readingJobs).Job(ctx, read.repository.Name, job.Spec.ID)
 	switch {
 	case err != nil:
 		s.fail(ctx, "reading job "+job.Name, err)
 	case found != nil:
-		s.conclude(s.judge(s.payload(e.repository, *found)))
-	case e.visit != nil && e.visit.readable && s.settled(job):
+		return []webhook.Job{*found}
+	case read.readable && s.settled(job):
 		s.conclude(verdict{name: record.JobName(job.Spec.Host, job.Spec.ID), retract: job})
 	}
+	return nil
 }
 
 // payload words a job as its webhook would have.
-func (s *site) payload(r repository, job webhook.Job) webhook.Payload {
+func (s *site) payload(r github.Repository, job webhook.Job) webhook.Payload {
 	scope := s.session.Scope
 	payload := webhook.Payload{
 		Action: job.Status, Job: job, Enterprise: webhook.Enterprise{Slug: scope.Enterprise},

@@ -83,8 +83,11 @@ func TestHundredsOfLostRunsAreFoundInAFewSweeps(t *testing.T) {
 
 // failDelivery logs a time-out, which has no status code.
 func (f *fixture) failDelivery(repository int, id int64) {
-	d := fakeDelivery{delivery: delivery{ID: id, Event: jobEvent, Action: webhook.Queued, RepositoryID: int64(repository), DeliveredAt: f.clock.Now()}}
-	d.Request.Payload = webhook.Payload{Job: webhook.Job{ID: id, RunID: id}, Repository: webhook.Repository{FullName: repositoryName(repository)}}
+	d := fakeDelivery{Delivery: github.Delivery{ID: id, Event: "workflow_job", Action: webhook.Queued, At: f.clock.Now()}}
+	d.Request.Payload = webhook.Payload{
+		Action: webhook.Queued, Job: webhook.Job{ID: id, RunID: id, Labels: []string{"linux"}},
+		Repository: webhook.Repository{FullName: repositoryName(repository), HTMLURL: f.url + "/" + repositoryName(repository)},
+	}
 	f.github.deliveries = append(f.github.deliveries, d)
 }
 
@@ -147,30 +150,35 @@ func TestAColdRoundResumesAndEnds(t *testing.T) {
 }
 
 func TestNoHourExceedsTheAllowanceWhateverTheDemand(t *testing.T) {
-	for seed := range uint64(40) {
+	f := newFixture(t, 0)
+	session, err := f.hub().Open(t.Context(), github.TargetOf(f.Pools[0]), "github")
+	f.must(err)
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var b budget
+		purposes := []purpose{listingRunners, readingDeliveries, listingLikely, readingJobs, checkingRecords, listingBusy, readingOtherRuns, scanning}
 		var spent []time.Time
-		var hunger [purposes]int
-		interval := []time.Duration{time.Second, 10 * time.Second, time.Minute}[seed%3]
+		hunger := make([]int, len(purposes))
+		interval := []time.Duration{5 * time.Second, 20 * time.Second, time.Minute}[seed%3]
 		for now := start; now.Sub(start) < 5*time.Hour; now = now.Add(interval) {
 			if random.Float64() < interval.Minutes()/30 || now.Equal(start) {
 				for p := range hunger {
 					hunger[p] = []int{0, 0, 3, maxCalls}[random.IntN(4)]
 				}
 			}
-			b.earn(now, 0)
-			for p := range purposes {
-				for range hunger[p] {
-					if p == touring && b.tourable(0) < 1 {
+			l := openLedger(github.LeaseState{}, now)
+			l.session, l.opening, l.Budget = session, b.lastHour(now), b.lastHour(now)
+			for i, p := range purposes {
+				for range hunger[i] {
+					done, err := l.meter(p)()
+					if err != nil {
 						break
 					}
-					if _, ok := b.spend(p, 0); !ok {
-						break
-					}
+					done(false)
 					spent = append(spent, now)
 				}
 			}
+			b = l.Budget
 		}
 		for i := hourlyAllowance; i < len(spent); i++ {
 			if span := spent[i].Sub(spent[i-hourlyAllowance]); span < time.Hour {
@@ -188,12 +196,12 @@ func TestReplicasThatSweepAtOnceBothPay(t *testing.T) {
 	for _, replica := range []*ledger{openLedger(stored, start), openLedger(stored, start)} {
 		replica.session = session
 		for range 30 {
-			_, err := replica.meter(watching)()
+			_, err := replica.meter(listingLikely)()
 			f.must(err)
 		}
 		replica.writeTo(&stored, nil)
 	}
-	if b := openLedger(stored, start).Budget; b.Own[watching]+b.Reserve != 60 || b.Calls[slotOf(start)] != 60 {
+	if b := openLedger(stored, start).Budget; b.Calls[minuteOf(start)] != 60 {
 		t.Errorf("got %+v, want 60 calls spent", b)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
@@ -24,40 +25,60 @@ type site struct {
 	residents []*tenant
 	pools     []*placement.Pool
 	// open are the job records, not yet Done, that this site settles.
-	open []*v1alpha1.WorkflowJob
+	open    []*v1alpha1.WorkflowJob
+	records map[runKey][]*v1alpha1.WorkflowJob
+	// state guards the tracked repositories and the hooks.
+	state sync.Mutex
 
-	listing sync.Once
+	// listed is closed once the runners have been listed, and the fields below it are set.
+	listed chan struct{}
 	// fault is why not even one page of runners was read.
 	fault      error
 	registered []github.Runner
 	complete   bool
+	names      map[string]bool
 }
 
 // as gives the session that charges its calls to a purpose.
 func (s *site) as(p purpose) *github.Session { return s.session.Metered(s.ledger.meter(p)) }
 
-// house settles a tenant at the site of its first credential that GitHub neither refuses nor limits.
+// house settles a tenant at the site of its first credential that GitHub neither refuses nor limits. If the
+// answer does not come in time, it goes by the last one.
 func (w *sweep) house(ctx context.Context, t *tenant) {
 	var faults []error
-	for _, credential := range t.target.Credentials {
+	for i, credential := range t.target.Credentials {
 		session, err := w.hub.Open(ctx, t.target, credential)
-		if err == nil {
-			s := w.siteOf(session)
-			s.listing.Do(func() { s.listRunners(ctx) })
-			if err = s.fault; !github.Skippable(err) {
+		if err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		s := w.siteOf(ctx, session)
+		t.keeper = cmp.Or(t.keeper, credential)
+		last, decideBy := i == len(t.target.Credentials)-1, w.after(0.15)
+		if last {
+			decideBy = w.after(0.025)
+		}
+		if !s.listedBy(decideBy) {
+			if !s.progress.Refused {
 				t.site, t.keeper = s, credential
 				return
+			} else if !last {
+				continue
 			}
-			t.keeper = cmp.Or(t.keeper, credential)
+			<-s.listed
 		}
-		faults = append(faults, err)
+		if !github.Skippable(s.fault) {
+			t.site, t.keeper = s, credential
+			return
+		}
+		faults = append(faults, s.fault)
 	}
 	if t.pool != nil {
 		w.reportAccess(ctx, t.pool, github.KnownGroup(t.pool), github.MostHopeful(faults))
 	}
 }
 
-func (w *sweep) siteOf(session *github.Session) *site {
+func (w *sweep) siteOf(ctx context.Context, session *github.Session) *site {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	credential, path := session.Credential(), strings.ToLower(session.Scope.Path())
@@ -70,7 +91,9 @@ func (w *sweep) siteOf(session *github.Session) *site {
 	}
 	key := credential + " " + session.Scope.Host + " " + path
 	if w.sites[key] == nil {
-		w.sites[key] = &site{sweep: w, session: session, ledger: l, progress: l.scope(path)}
+		s := &site{sweep: w, session: session, ledger: l, progress: l.scope(path), records: map[runKey][]*v1alpha1.WorkflowJob{}, listed: make(chan struct{})}
+		w.sites[key] = s
+		go s.listRunners(ctx)
 	}
 	return w.sites[key]
 }
@@ -101,7 +124,8 @@ func (w *sweep) inhabited() []*site {
 			s = sites[i]
 		}
 		if s != nil && s.covers(job) {
-			s.open = append(s.open, job)
+			key := runKey{strings.ToLower(job.Spec.Repository), job.Spec.RunID}
+			s.open, s.records[key] = append(s.open, job), append(s.records[key], job)
 		}
 	}
 	return sites
@@ -114,6 +138,7 @@ func (s *site) covers(job *v1alpha1.WorkflowJob) bool {
 
 // listRunners goes on where the last sweep stopped, so that a fleet too large for one sweep is still seen whole.
 func (s *site) listRunners(ctx context.Context) {
+	defer close(s.listed)
 	first := max(s.progress.RunnerPage, 1)
 	for number := first; ; number++ {
 		runners, page, err := s.as(listingRunners).Runners(ctx, number)
@@ -127,10 +152,51 @@ func (s *site) listRunners(ctx context.Context) {
 			return
 		}
 		if s.registered = append(s.registered, runners...); !page.More {
-			s.progress.RunnerPage, s.complete = 0, first == 1
+			s.progress.RunnerPage, s.complete, s.names = 0, first == 1, map[string]bool{}
+			for _, registration := range s.registered {
+				s.names[registration.Name] = true
+			}
 			return
 		}
 	}
+}
+
+// listedBy waits for the listing of runners until a time, and tells whether it has ended.
+func (s *site) listedBy(at time.Time) bool {
+	select {
+	case <-s.listed:
+		return true
+	default:
+	}
+	select {
+	case <-s.listed:
+		return true
+	case <-time.After(time.Until(at)):
+		return false
+	}
+}
+
+// compare reads the site. Its three parts run side by side, so that none waits for GitHub's answers to another.
+func (s *site) compare(ctx context.Context) {
+	runners := func() {
+		<-s.listed
+		for _, pool := range s.pools {
+			if github.Skippable(s.fault) && len(pool.Spec.GitHub.Credentials) == 1 {
+				s.reportAccess(ctx, pool.RunnerPool, github.KnownGroup(pool.RunnerPool), s.fault)
+			}
+		}
+		together(func() { s.compareRegistrations(ctx) }, func() { s.checkAccess(ctx) })
+	}
+	if len(s.pools) == 0 {
+		runners()
+		return
+	}
+	if s.progress.CatalogAt.IsZero() {
+		s.progress.CatalogAt = s.now
+	}
+	s.trackRecords()
+	together(runners, func() { s.readDeliveries(ctx) }, func() { s.search(ctx) })
+	s.tidy()
 }
 
 // compareRegistrations looks only at names that the site's own tenants issued.

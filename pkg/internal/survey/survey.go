@@ -27,7 +27,7 @@ const (
 	lag = 30 * time.Second
 	// defaultTime is for a context with no deadline.
 	defaultTime = 15 * time.Second
-	sitesAtOnce = 4
+	sitesAtOnce = 16
 	callsAtOnce = 8
 	maxErrors   = 10
 )
@@ -69,7 +69,7 @@ func New(hub *github.Hub, clock clock.Clock) *Surveyor {
 	return &Surveyor{hub: hub, clock: clock, busy: make(chan struct{}, 1)}
 }
 
-// Run surveys GitHub, and returns what it has shortly before ctx's deadline.
+// Run surveys GitHub, and returns what it has at ctx's deadline.
 func (s *Surveyor) Run(ctx context.Context, snapshot Snapshot) Findings {
 	select {
 	case s.busy <- struct{}{}:
@@ -82,7 +82,14 @@ func (s *Surveyor) Run(ctx context.Context, snapshot Snapshot) Findings {
 		return Findings{Err: err}
 	}
 	w := newSweep(s.hub, newView(snapshot, s.clock.Now()), leases)
-	within(ctx, 0.9, w.read)
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(defaultTime)
+	}
+	reading, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	w.began, w.deadline = time.Now(), deadline
+	w.read(reading)
 	w.save(ctx)
 	w.findings.Err = errors.Join(w.errors...)
 	return w.findings
@@ -93,6 +100,8 @@ type sweep struct {
 	*view
 	hub     *github.Hub
 	tenants []*tenant
+	// began and deadline are real times.
+	began, deadline time.Time
 
 	mu        sync.Mutex
 	ledgers   map[string]*ledger
@@ -120,21 +129,21 @@ func newSweep(hub *github.Hub, view *view, leases []github.LeaseState) *sweep {
 
 // read takes scopes in random order, so that none is always the one for which budget or time runs out.
 func (w *sweep) read(ctx context.Context) {
-	within(ctx, 0.3, func(ctx context.Context) {
-		each(shuffled(w.tenants), callsAtOnce, func(t *tenant) { w.house(ctx, t) })
-	})
-	sites := shuffled(w.inhabited())
-	within(ctx, 0.3, func(ctx context.Context) {
-		each(sites, sitesAtOnce, func(s *site) {
-			s.compareRegistrations(ctx)
-			s.checkAccess(ctx)
-		})
-	})
-	sites = slices.DeleteFunc(sites, func(s *site) bool { return len(s.pools) == 0 })
-	within(ctx, 0.3, func(ctx context.Context) {
-		each(sites, sitesAtOnce, func(s *site) { s.readDeliveries(ctx) })
-	})
-	each(promote(sites, func(s *site) bool { return len(s.suspects()) > 0 }), sitesAtOnce, func(s *site) { s.search(ctx) })
+	each(shuffled(w.tenants), sitesAtOnce, func(t *tenant) { w.house(ctx, t) })
+	each(shuffled(w.inhabited()), sitesAtOnce, func(s *site) { s.compare(ctx) })
+	for _, s := range w.sites {
+		if <-s.listed; s.fault == nil || github.Skippable(s.fault) {
+			s.progress.Refused = s.fault != nil
+		}
+		if len(s.pools) > 0 {
+			s.ledger.behind = max(s.ledger.behind, s.behind())
+		}
+	}
+}
+
+// after gives the time at which a share of the sweep's time has passed.
+func (w *sweep) after(share float64) time.Time {
+	return w.began.Add(time.Duration(share * float64(w.deadline.Sub(w.began))))
 }
 
 func (w *sweep) save(ctx context.Context) {
@@ -179,16 +188,8 @@ func (w *sweep) conclude(v verdict) {
 	})
 }
 
-// within gives a step a share of the time that is left.
-func within(ctx context.Context, share float64, step func(context.Context)) {
-	left := defaultTime
-	if deadline, ok := ctx.Deadline(); ok {
-		left = time.Until(deadline)
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(share*float64(left)))
-	defer cancel()
-	step(ctx)
-}
+// together returns once all steps have.
+func together(steps ...func()) { each(steps, len(steps), func(step func()) { step() }) }
 
 // each starts the items in order.
 func each[T any](items []T, atOnce int, do func(T)) {
@@ -207,17 +208,4 @@ func shuffled[T any](items []T) []T {
 	items = slices.Clone(items)
 	rand.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
 	return items
-}
-
-// promote moves the wanted items to the front, and keeps their order.
-func promote[T any](items []T, wanted func(T) bool) []T {
-	var front, back []T
-	for _, item := range items {
-		if wanted(item) {
-			front = append(front, item)
-		} else {
-			back = append(back, item)
-		}
-	}
-	return append(front, back...)
 }

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// surveyTime leaves the rest of a sweep its share when GitHub is slow.
-	surveyTime = 12 * time.Second
+	// surveyTime fits two of GitHub's slowest answers in a row. Most surveys end long before it.
+	surveyTime = batch.Timeout - 2500*time.Millisecond
 	parallel   = 16
 	// period is how often the PingSource fires, with a margin.
 	period = 70 * time.Second
@@ -54,6 +54,7 @@ func (s *Sweeper) Sweep(ctx context.Context) error { return s.runs.Do(ctx, "swee
 // sweep fails only if it cannot read the records. Whatever else goes wrong waits for the next sweep:
 // a retry would spend GitHub's quota again.
 func (s *Sweeper) sweep(ctx context.Context) error {
+	readUntil := time.Now().Add(surveyTime)
 	records, err := s.readRecords(ctx)
 	if err != nil {
 		return err
@@ -61,7 +62,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	var findings survey.Findings
 	var surveying sync.WaitGroup
 	surveying.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, surveyTime)
+		ctx, cancel := context.WithDeadline(ctx, readUntil)
 		defer cancel()
 		findings = s.surveyor.Run(ctx, records)
 	})
