@@ -124,6 +124,19 @@ tests:
               summary: No sweep has used a credential for ten minutes, so a job whose webhook is lost stays queued.
               description: "`startline doctor` checks the PingSource, the sweep service and the credentials."
 
+  - interval: 1m
+    input_series:
+      - {series: 'startline_sweep_behind_seconds{credential="busy"}', values: 0+60x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StartlineSweepBehind, exp_alerts: []}
+      - eval_time: 11m
+        alertname: StartlineSweepBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, credential: busy}
+            exp_annotations:
+              summary: sweep is 11m 0s behind with credential busy, so a job whose webhook is lost waits longer.
+              description: GitHub is slow or failing, or has more runs than sweep's share of the quota can read. `startline doctor` has the fix.
+
   # The count outlives the exporter, so only a rise is news.
   - interval: 1m
     input_series:

@@ -254,6 +254,9 @@ func (f *Facts) sweptAt() (last time.Time) {
 	return last
 }
 
+// sweepBehind is the longest that a lost job should take to find.
+const sweepBehind = 5 * time.Minute
+
 // checkSweep expects a sweep only where one leaves a trace: in the Lease of a credential that works.
 func (f *Facts) checkSweep() []Finding {
 	found := findings{check: Sweep}
@@ -266,6 +269,12 @@ func (f *Facts) checkSweep() []Finding {
 	case found.unread("", "the credentials' Leases", f.LeasesErr):
 	case f.Now.Sub(last) < sweepOverdue:
 		found.add(OK, "", "It last ran "+duration.HumanDuration(f.Now.Sub(last))+" ago.", "")
+		for _, lease := range f.Leases {
+			if lease.Behind > sweepBehind && f.Now.Sub(lease.SweptAt) < sweepOverdue {
+				found.add(Warning, lease.Credential, "It is "+duration.HumanDuration(lease.Behind)+" behind, so a job whose webhook is lost waits longer.",
+					"Check sweep's log and GitHub's status. If GitHub is well, keep one replica of sweep running, or use an App with a larger quota.")
+			}
+		}
 	case !due:
 		found.add(Skipped, "", "No working pool is old enough to have been swept.", "")
 	case last.IsZero():

@@ -22,6 +22,7 @@ var (
 	rateLimited    = describe("github_rate_limited_seconds", "Time until GitHub lifts a rate limit; 0 with none.", "credential", "calls")
 	lastSweep      = describe("last_sweep_timestamp_seconds", "When a sweep last used the credential; 0 if none has.", "credential")
 	sweepRound     = describe("sweep_round_seconds", "How long sweep's last search through all repositories took.", "credential")
+	sweepBehind    = describe("sweep_behind_seconds", "How long the oldest work that the last sweep left undone had waited.", "credential")
 	deadLetters    = describe("dead_letters_total", "Events that were given up on, since startline was installed.")
 )
 
@@ -68,6 +69,7 @@ func collectCredential(out sink, name string, state github.LeaseState, now time.
 	out.gauge(rateLimited, max(state.LimitedUntil.Sub(now), 0).Seconds(), name, "all")
 	out.gauge(rateLimited, max(state.RegistrationsLimitedUntil.Sub(now), 0).Seconds(), name, "registrations")
 	out.gauge(lastSweep, float64(max(state.SweptAt.Unix(), 0)), name)
+	out.gauge(sweepBehind, state.Behind.Seconds(), name)
 	if state.Round > 0 {
 		out.gauge(sweepRound, state.Round.Seconds(), name)
 	}

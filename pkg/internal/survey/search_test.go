@@ -299,7 +299,7 @@ func BenchmarkRound(b *testing.B) {
 			f.cold, f.github.deliveries = name == "cold", []fakeDelivery{}
 			for round := 1; round <= rounds; round++ {
 				began, charged := f.clock.Now(), f.github.charged
-				f.finds(f.add(1999, webhook.Queued), 2000, time.Minute)
+				f.finds(f.add(2000-round, webhook.Queued), 2000, time.Minute)
 				f.finishAll()
 				b.ReportMetric(f.clock.Since(began).Minutes(), fmt.Sprintf("minutes/round%d", round))
 				b.ReportMetric(float64(f.github.charged-charged), fmt.Sprintf("calls/round%d", round))
