@@ -1,15 +1,14 @@
 package reap
 
 import (
-	"errors"
 	"time"
 
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/podstate"
 )
 
-// patience is how long a runner that may be running is left alone after its removal. GitHub's busy
-// flag lags, and a removal may race with an assignment, so silence proves nothing sooner.
+// patience is how long a deregistered runner is left to exit by itself. A removal may race with an
+// assignment, and that job has shown in the runner's log and at GitHub well before this.
 const patience = 10 * time.Minute
 
 // evidence is all that is known about a runner once GitHub has been asked to remove it.
@@ -20,8 +19,6 @@ type evidence struct {
 	removal        github.Removal
 	// fault is why GitHub gave no answer.
 	fault error
-	// guarded is true if the runner has had a job whose end only GitHub can confirm, and no deletion waits for it.
-	guarded bool
 	// waitingSince is when the wait for the container to exit began, or zero.
 	waitingSince time.Time
 }
@@ -35,16 +32,17 @@ const (
 	veto
 	// wait for the container to exit by itself, or for patience to run out.
 	wait
-	// postpone until GitHub can be asked; that time does not count towards patience.
+	// postpone: nothing shows that the runner has no job, so it stays until something does.
 	postpone
-	// removeUnlessNamed: patience has run out, and only a job that names the runner can save it.
-	removeUnlessNamed
+	// inspect the runner's log, and the jobs that name it.
+	inspect
+	// search GitHub for a job on the runner.
+	search
 )
 
 func (e evidence) released() bool { return e.removal == github.Removed || e.removal == github.Absent }
 
 func judge(e evidence, now time.Time) verdict {
-	_, throttled := errors.AsType[*github.WaitError](e.fault)
 	switch {
 	case e.container.Ended:
 		return remove
@@ -52,11 +50,29 @@ func judge(e evidence, now time.Time) verdict {
 		return veto
 	case !e.container.Running && (e.released() || !e.mayHaveStarted):
 		return remove
-	case throttled, e.fault != nil && e.guarded:
+	case !e.released():
+		// A registered runner can be given a job at any moment.
 		return postpone
 	case e.waitingSince.IsZero() || now.Sub(e.waitingSince) < patience:
 		return wait
 	default:
-		return removeUnlessNamed
+		return inspect
+	}
+}
+
+// judgeActivity decides about a deregistered runner that has not exited. GitHub's word on a job comes
+// first: a runner that hangs in a job never logs its end.
+func judgeActivity(atGitHub, inLog podstate.Activity) verdict {
+	switch {
+	case atGitHub == podstate.JobRunning:
+		return veto
+	case atGitHub == podstate.JobEnded:
+		return remove
+	case inLog == podstate.JobRunning:
+		return veto
+	case inLog == podstate.ActivityUnknown:
+		return search
+	default:
+		return remove
 	}
 }
