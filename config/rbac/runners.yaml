@@ -48,6 +48,7 @@ metadata:
   namespace: startline-runners
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, delete, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [deletecollection]}
 ---

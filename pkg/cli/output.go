@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"startline.dev/startline/pkg/internal/text"
 )
 
 // outputFormat is the value of -o. It is empty when a command should print for people.
@@ -45,16 +48,17 @@ func (f *outputFormat) structured() bool { return *f != "" }
 
 // print writes a value by its json tags: as JSON if that was asked for, and else as YAML.
 func (f *outputFormat) print(w io.Writer, value any) error {
-	if *f == formatJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	data := text.EscapeJSON(encoded.Bytes())
+	if err == nil && *f != formatJSON {
+		data, err = yaml.JSONToYAML(data)
 	}
-	data, err := yaml.Marshal(value)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = w.Write(data)
 	}
-	_, err = w.Write(data)
 	return err
 }

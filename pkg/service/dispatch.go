@@ -1,11 +1,15 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -13,8 +17,8 @@ import (
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/internal/bus"
+	"startline.dev/startline/pkg/internal/intake"
 	"startline.dev/startline/pkg/internal/logs"
-	"startline.dev/startline/pkg/internal/receiver"
 	"startline.dev/startline/pkg/internal/text"
 )
 
@@ -22,7 +26,7 @@ const (
 	// handlerTime is under the 30 s after which the function runtime loses a reply.
 	handlerTime = 24500 * time.Millisecond
 	// maxEventBytes leaves room for a structured event's envelope around the largest webhook.
-	maxEventBytes = receiver.MaxBodyBytes + 64<<10
+	maxEventBytes = intake.MaxBodyBytes + 64<<10
 	// maxReasonBytes is well under the size of an error that crashes Knative's in-memory dispatcher.
 	maxReasonBytes = 400
 )
@@ -50,17 +54,17 @@ func OnSignal(rt *Runtime, handle func(context.Context) error, eventType string)
 
 // serveEvent answers with no body on success, since the Broker takes any for a reply.
 func (rt *Runtime) serveEvent(w http.ResponseWriter, r *http.Request) {
-	e, err := readEvent(w, r)
+	e, claim, err := rt.readEvent(w, r)
+	defer claim.Release()
 	if err == nil {
-		err = rt.dispatch(r.Context(), e)
+		err = rt.handle(r.Context(), e, claim)
 	}
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	status := http.StatusServiceUnavailable
 	switch {
 	case err == nil:
 		w.WriteHeader(http.StatusAccepted)
 		return
-	case tooLarge:
+	case errors.Is(err, intake.ErrTooLarge):
 		status = http.StatusRequestEntityTooLarge
 	case errors.Is(err, bus.ErrBadEvent):
 		status = http.StatusBadRequest
@@ -68,33 +72,44 @@ func (rt *Runtime) serveEvent(w http.ResponseWriter, r *http.Request) {
 	http.Error(w, text.Truncate(text.Line(err.Error()), maxReasonBytes), status)
 }
 
-func readEvent(w http.ResponseWriter, r *http.Request) (*event.Event, error) {
-	if r.ContentLength > maxEventBytes {
-		return nil, fmt.Errorf("an event may have 25 MB: %w", &http.MaxBytesError{Limit: maxEventBytes})
-	}
-	r.Body = http.MaxBytesReader(w, r.Body, maxEventBytes)
-	// The SDK panics on an attribute with no name.
-	r.Header.Del("Ce-")
-	e, err := cehttp.NewEventFromHTTPRequest(r)
-	if err == nil {
-		err = e.Validate()
-	}
+func (rt *Runtime) readEvent(w http.ResponseWriter, r *http.Request) (e *event.Event, claim *intake.Claim, err error) {
+	body, claim, err := rt.bodies.ReadBody(w, r, maxEventBytes)
 	if err != nil {
-		return nil, fmt.Errorf("%w: not a CloudEvent: %w", bus.ErrBadEvent, err)
+		return nil, claim, err
 	}
-	return e, nil
+	err = claim.Decode(body, func() error {
+		read := *r
+		read.Body = io.NopCloser(bytes.NewReader(body))
+		// The SDK panics on an attribute with no name.
+		read.Header.Del("Ce-")
+		if e, err = cehttp.NewEventFromHTTPRequest(&read); err == nil {
+			err = e.Validate()
+		}
+		if err != nil {
+			return fmt.Errorf("%w: not a CloudEvent: %w", bus.ErrBadEvent, err)
+		}
+		return nil
+	})
+	return e, claim, err
 }
 
-func (rt *Runtime) dispatch(ctx context.Context, e *event.Event) error {
+// dispatch handles an event from the process's own bus, whose size source has checked.
+func (rt *Runtime) dispatch(ctx context.Context, e *event.Event) error { return rt.handle(ctx, e, nil) }
+
+func (rt *Runtime) handle(ctx context.Context, e *event.Event, claim *intake.Claim) error {
 	ctx, outcome := logs.ForEvent(bus.WithReceived(ctx, e), text.Truncate(e.ID(), 128), text.Truncate(e.Type(), 128))
 	ctx, cancel := context.WithTimeout(ctx, handlerTime)
 	defer cancel()
-	work, err := rt.workFor(e)
+	var work func(context.Context) error
+	err := claim.Decode(e.Data(), func() (err error) {
+		work, err = rt.workFor(e)
+		return err
+	})
 	if err == nil {
 		err = work(ctx)
 	}
 	if err != nil {
-		outcome().Warnw("an event was not handled", "error", text.Truncate(err.Error(), 2048), "retry", !errors.Is(err, bus.ErrBadEvent))
+		outcome().Warnw("an event was not handled", "error", text.Truncate(err.Error(), 2048), "retry", !errors.Is(err, bus.ErrBadEvent) && !errors.Is(err, intake.ErrTooLarge))
 	}
 	return err
 }
@@ -106,11 +121,23 @@ func (rt *Runtime) workFor(e *event.Event) (func(context.Context) error, error) 
 			return rt.deadLetter(ctx, fmt.Sprint(destination, " answered ", code))
 		}, nil
 	}
-	route := rt.routes[e.Type()]
-	if route == nil {
-		return nil, bus.Bad("this service does not take the type %q", text.Truncate(e.Type(), 128))
+	if route := rt.routes[e.Type()]; route != nil {
+		return route(e.Data())
 	}
-	return route(e.Data())
+	// No Trigger sends sweep another role's events, and a Broker that cannot reach its filter adds no extensions.
+	if rt.countDeadLetter != nil && isOurs(e.Type()) {
+		return func(ctx context.Context) error { return rt.deadLetter(ctx, "the Broker gave no cause") }, nil
+	}
+	// A refusal would make a dead letter of every event that an added subscription brings.
+	return func(ctx context.Context) error {
+		logging.FromContext(ctx).Infow("ignored an event of a type that this service does not take")
+		return nil
+	}, nil
+}
+
+func isOurs(eventType string) bool {
+	return slices.ContainsFunc([]string{"dev.startline.", "com.github.workflow_job.", "dev.knative.apiserver.resource."},
+		func(prefix string) bool { return strings.HasPrefix(eventType, prefix) })
 }
 
 // deadLetter logs no data: a pod's may hold secrets.

@@ -12,6 +12,8 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/utils/clock"
+
+	"startline.dev/startline/pkg/internal/intake"
 )
 
 // Role adds one service's handlers to a runtime.
@@ -84,6 +86,7 @@ func (f *Function) Stop(ctx context.Context) error {
 
 // Ready tells whether the function has started, and has seen the cluster's objects if it needs them.
 func (f *Function) Ready(ctx context.Context) (bool, error) {
+	intake.LimitHeaders(ctx)
 	rt := f.runtime.Load()
 	if rt == nil {
 		return false, nil
@@ -115,7 +118,7 @@ func (f *Function) Handle(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "not running", http.StatusServiceUnavailable)
 		return
 	}
-	rt.public.ServeHTTP(w, rt.withLogger(r))
+	intake.Guard(rt.public).ServeHTTP(w, rt.withLogger(r))
 }
 
 // EventsAddress is where a started standalone function takes CloudEvents.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -21,7 +23,9 @@ import (
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/heap"
 	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/intake"
 	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/text"
 )
 
 // Runtime is what the roles of one process share. A Role takes from it what it needs.
@@ -33,6 +37,7 @@ type Runtime struct {
 	hub     *github.Hub
 
 	public          http.Handler
+	bodies          *intake.Budget
 	routes          map[string]route
 	countDeadLetter func(context.Context) error
 	eventsAddress   string
@@ -47,7 +52,7 @@ type Runtime struct {
 }
 
 func (f *Function) newRuntime(ctx context.Context, variables map[string]string) (*Runtime, error) {
-	rt := &Runtime{logger: f.logger, wrap: f.wrap, routes: map[string]route{}}
+	rt := &Runtime{logger: f.logger, wrap: f.wrap, routes: map[string]route{}, bodies: intake.NewBudget(intake.BodyBudget)}
 	var err error
 	if f.config != nil {
 		rt.config = *f.config
@@ -82,9 +87,24 @@ func newLogger(level string) (*zap.SugaredLogger, error) {
 	if _, err := zapcore.ParseLevel(level); err != nil {
 		return nil, fmt.Errorf("LOG_LEVEL must be debug, info, warn or error, not %q", level)
 	}
+	if err := registerEscapedSink(); err != nil {
+		return nil, err
+	}
 	// No sampling: the line about one job in a burst is the one that somebody will look for.
-	logger, _ := logging.NewLogger(`{"sampling": null, "disableStacktrace": true, "disableCaller": true}`, level)
+	logger, _ := logging.NewLogger(`{"sampling": null, "disableStacktrace": true, "disableCaller": true, "outputPaths": ["escaped:"]}`, level)
 	return logger, nil
+}
+
+var registerEscapedSink = sync.OnceValue(func() error {
+	return zap.RegisterSink("escaped", func(*url.URL) (zap.Sink, error) { return escapedSink{os.Stderr}, nil })
+})
+
+// escapedSink keeps other people's text in a log line from acting on a terminal.
+type escapedSink struct{ *os.File }
+
+func (s escapedSink) Write(line []byte) (int, error) {
+	_, err := s.File.Write(text.EscapeJSON(line))
+	return len(line), err
 }
 
 func (rt *Runtime) withLogger(r *http.Request) *http.Request {

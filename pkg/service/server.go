@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"startline.dev/startline/pkg/internal/intake"
 )
 
 type server struct {
@@ -27,7 +29,7 @@ func (s *server) address() string { return s.listener.Addr().String() }
 // serve returns when ctx has ended and open requests have had their grace.
 func (s *server) serve(ctx context.Context, grace time.Duration) error {
 	failed := make(chan error, 1)
-	go func() { failed <- s.http.Serve(s.listener) }()
+	go func() { failed <- intake.Serve(s.http, s.listener) }()
 	select {
 	case err := <-failed:
 		return err

@@ -93,7 +93,14 @@ func deletePoolWithoutCredential(s *scene) {
 
 	s.Must(s.Kube.Delete(s.t.Context(), pool))
 	s.AwaitRunners(v1alpha1.RunnerRetiring, 2)
-	s.within(12*time.Minute, "the pool to go", s.poolGone)
+	s.passSteps(2, 11*time.Minute)
+	if pods := len(s.Pods()); pods != 2 {
+		s.t.Fatalf("%d pods are left of two runners that can still get a job", pods)
+	}
+	for _, runner := range runners {
+		s.Must(s.Nodes.DeletePod(s.Namespace, runner))
+	}
+	s.within(2*time.Minute, "the pool to go", s.poolGone)
 	reports := s.poolEvents("RegistrationsLeft")
 	if len(reports) == 0 || !strings.Contains(reports[0].Message, runners[0]) || !strings.Contains(reports[0].Message, runners[1]) {
 		s.t.Errorf("no Event names the registrations %v: %v", runners, reports)
@@ -107,7 +114,8 @@ func deletePoolWhileGitHubIsDown(s *scene) {
 	s.GitHub.Intercept(func(simgithub.Request) simgithub.Outcome { return simgithub.Outcome{Status: 503} })
 	s.Must(s.Kube.Delete(s.t.Context(), pool))
 	s.AwaitRunners(v1alpha1.RunnerRetiring, 1)
-	s.within(12*time.Minute, "the pool to go", s.poolGone)
+	s.Must(s.Nodes.DeletePod(s.Namespace, runner))
+	s.within(2*time.Minute, "the pool to go", s.poolGone)
 
 	s.passSteps(2, time.Hour)
 	s.GitHub.Intercept(nil)

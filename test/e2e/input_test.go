@@ -72,8 +72,8 @@ func TestABadEventGets400AndChangesNothing(t *testing.T) {
 		}
 	}
 	for _, role := range []world.Role{world.Score, world.Provision, world.Reap, world.Sweep} {
+		expectAnswer(t, "an unknown type", w.Deliver(role, world.NewEvent("com.example."+strings.Repeat("x", 2000), struct{}{})), http.StatusAccepted, "")
 		for what, request := range map[string]*http.Request{
-			"an unknown type":  world.EventRequest(role.URL(), world.NewEvent("com.example."+strings.Repeat("x", 2000), struct{}{})),
 			"plain JSON":       plainRequest(t, http.MethodPost, role.URL(), event.ApplicationJSON, payload),
 			"a broken event":   plainRequest(t, http.MethodPost, role.URL(), event.ApplicationCloudEventsJSON, []byte(`{"specversion":"1.0",`)),
 			"an event, no id":  plainRequest(t, http.MethodPost, role.URL(), event.ApplicationCloudEventsJSON, []byte(`{"specversion":"1.0","type":"`+events.Ping+`"}`)),
@@ -97,7 +97,7 @@ func TestABadEventGets400AndChangesNothing(t *testing.T) {
 	} {
 		expectAnswer(t, c.eventType, w.Deliver(subscriberOf[c.eventType], world.NewEvent(c.eventType, c.data)), http.StatusBadRequest, c.reason)
 	}
-	expectAnswer(t, "another function's type", w.Deliver(world.Reap, world.NewEvent(events.JobQueued, payload)), http.StatusBadRequest, events.JobQueued)
+	expectAnswer(t, "another function's type", w.Deliver(world.Reap, world.NewEvent(events.JobQueued, payload)), http.StatusAccepted, "")
 
 	w.ExpectRunners(0)
 	if len(w.Jobs()) > 0 || w.Broker.Accepted() != accepted || w.Pool("linux").ResourceVersion != version {

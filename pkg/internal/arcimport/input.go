@@ -143,17 +143,10 @@ func whySkipped(group, kind string) string {
 // withoutRepeatedKeys keeps the last of each repeated key, as kubectl and Helm did when they sent the file to ARC.
 // Every other fault is left for the reader to report.
 func withoutRepeatedKeys(name string, data []byte) ([]byte, notes) {
-	var documents []*yaml.Node
+	documents, _ := poolfile.Parse(name, data)
 	var found notes
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); len(data) <= poolfile.MaxSize; {
-		document := &yaml.Node{}
-		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return data, nil
-		}
+	for _, document := range documents {
 		keepLastKeys(document, name, &found)
-		documents = append(documents, document)
 	}
 	if len(found) == 0 {
 		return data, nil

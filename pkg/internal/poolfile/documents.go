@@ -13,13 +13,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const (
-	// MaxSize is the most bytes that a file may have.
-	MaxSize = 8 << 20
-	// maxKeys bounds one mapping, since the decoder's search for repeated keys is quadratic.
-	maxKeys = 2000
-)
-
 // Document is one object of a file.
 type Document struct {
 	File string
@@ -39,8 +32,27 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if len(data) > MaxSize {
-		return nil, Problems{{File: name, Message: fmt.Sprintf("is larger than %d MiB; split it", MaxSize>>20)}}
+	roots, err := Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	var documents []Document
+	for _, root := range roots {
+		found, err := split(name, root)
+		if err != nil {
+			return nil, syntaxProblem(name, root.Line, err)
+		}
+		documents = append(documents, found...)
+	}
+	return documents, nil
+}
+
+// Parse gives the top node of each document in YAML or JSON, if the whole is within the limits and so
+// safe to decode. A fault comes as Problems.
+func Parse(name string, data []byte) ([]*yaml.Node, error) {
+	err := checkText(data)
+	if err != nil {
+		return nil, Problems{{File: name, Message: err.Error()}}
 	}
 	roots, isJSON := jsonRoots(data)
 	if !isJSON {
@@ -48,16 +60,13 @@ func Documents(name string, r io.Reader) ([]Document, error) {
 			return nil, syntaxProblem(name, 0, err)
 		}
 	}
-	var documents []Document
-	room := int64(MaxSize)
+	var expanded expansion
 	for _, root := range roots {
-		found, err := split(name, root, &room)
-		if err != nil {
+		if err := expanded.add(root, 0); err != nil {
 			return nil, syntaxProblem(name, root.Line, err)
 		}
-		documents = append(documents, found...)
 	}
-	return documents, nil
+	return roots, nil
 }
 
 func yamlRoots(data []byte) (roots []*yaml.Node, err error) {
@@ -72,18 +81,13 @@ func yamlRoots(data []byte) (roots []*yaml.Node, err error) {
 	}
 }
 
-// split takes the weight of what it decodes from room, since aliases can make a small file huge.
-func split(name string, node *yaml.Node, room *int64) ([]Document, error) {
+func split(name string, node *yaml.Node) ([]Document, error) {
 	if err := readLikeKubectl(node); err != nil {
 		return nil, err
 	}
-	// A List is decoded as a whole, so that the decoder's limit on aliases holds for all its items together.
 	var value any
 	if err := node.Decode(&value); err != nil || value == nil {
 		return nil, err
-	}
-	if *room -= weight(value); *room < 0 {
-		return nil, fmt.Errorf("its aliases expand to more than %d MiB", MaxSize>>20)
 	}
 	object, _ := value.(map[string]any)
 	kind, _ := object["kind"].(string)
@@ -114,23 +118,6 @@ func newDocument(name string, node *yaml.Node, value any) (Document, error) {
 	var err error
 	document.JSON, err = json.Marshal(object)
 	return document, err
-}
-
-// weight is about the bytes that it takes to write a value out.
-func weight(value any) (total int64) {
-	switch value := value.(type) {
-	case string:
-		return int64(len(value))
-	case []any:
-		for _, item := range value {
-			total += 1 + weight(item)
-		}
-	case map[string]any:
-		for key, item := range value {
-			total += int64(len(key)) + weight(item)
-		}
-	}
-	return total
 }
 
 var (

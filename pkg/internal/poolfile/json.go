@@ -11,9 +11,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxDepth is the YAML parser's own limit.
-const maxDepth = 10_000
-
 // jsonRoots reads values that follow each other, as jq prints them, or reports false. The YAML parser
 // refuses those and some of JSON's escapes, and Kubernetes' decoder for both forgets the lines.
 func jsonRoots(data []byte) (roots []*yaml.Node, ok bool) {
@@ -22,7 +19,7 @@ func jsonRoots(data []byte) (roots []*yaml.Node, ok bool) {
 	decoder.UseNumber()
 	stream := &yaml.Node{}
 	open := []*yaml.Node{stream}
-	for line, offset := 1, int64(0); len(open) <= maxDepth; offset = decoder.InputOffset() {
+	for line, offset := 1, int64(0); len(open) <= maxDepth && len(stream.Content) <= maxMarks; offset = decoder.InputOffset() {
 		token, err := decoder.Token()
 		if err != nil {
 			return stream.Content, errors.Is(err, io.EOF) && len(open) == 1 && utf8.Valid(data)

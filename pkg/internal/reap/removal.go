@@ -13,10 +13,8 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/github"
-	"startline.dev/startline/pkg/internal/kube"
 	"startline.dev/startline/pkg/internal/podstate"
 	"startline.dev/startline/pkg/internal/record"
-	"startline.dev/startline/pkg/internal/webhook"
 )
 
 // removal is one attempt to remove one runner.
@@ -43,22 +41,23 @@ func (m *removal) run(ctx context.Context) error {
 	if err := m.deregister(ctx); err != nil {
 		return err
 	}
-	switch judge(m.evidence, m.Clock.Now()) {
+	v := judge(m.evidence, m.Clock.Now())
+	if v == inspect {
+		var err error
+		if v, err = m.inspect(ctx); err != nil {
+			return err
+		}
+	}
+	switch v {
 	case veto:
-		return m.keep(ctx, "GitHub says that it has a job")
+		return m.keep(ctx, "GitHub or its log shows a job")
 	case postpone:
 		return m.retrySoon()
 	case wait:
 		return errors.Join(m.note(ctx, (*record.Runner).AwaitExit), m.retrySoon())
-	case removeUnlessNamed:
-		if running, err := m.jobRunsAtGitHub(ctx); err != nil {
-			return err
-		} else if running {
-			return m.keep(ctx, "GitHub says that its job still runs")
-		}
-	case remove:
+	default:
+		return m.remove(ctx)
 	}
-	return m.remove(ctx)
 }
 
 func (m *removal) cleanExit() bool {
@@ -113,12 +112,7 @@ func (m *removal) deregister(ctx context.Context) error {
 	m.container = m.state()
 	registered := m.runner.GitHubID != 0 || m.runner.Reason == record.RecordLost
 	m.mayHaveStarted = m.pod != nil && m.pod.Spec.NodeName != "" && registered && m.container.Reason == ""
-	if m.fault == nil || m.container.Ended || m.runner.BusyAt.IsZero() && len(m.jobs) == 0 {
-		return nil
-	}
-	pool, err := kube.Find(ctx, m.Kube.Pools(m.runner.Namespace), m.runner.Pool)
-	m.guarded = pool != nil && pool.DeletionTimestamp == nil && record.Prefix(pool) == m.runner.Prefix()
-	return err
+	return nil
 }
 
 func (m *removal) askGitHub(ctx context.Context) (github.Removal, error) {
@@ -137,24 +131,6 @@ func (m *removal) askGitHub(ctx context.Context) (github.Removal, error) {
 		}
 	}
 	return m.hub.Deregister(ctx, m.target, m.runner.Name, m.runner.GitHubID)
-}
-
-// jobRunsAtGitHub asks about each job that names the runner: the event that ended one may have been forged.
-func (m *removal) jobRunsAtGitHub(ctx context.Context) (bool, error) {
-	if len(m.jobs) == 0 {
-		return false, nil
-	}
-	target, err := m.targetOf(ctx, m.runner)
-	for i := 0; err == nil && i < len(m.jobs); i++ {
-		var job *webhook.Job
-		if job, err = m.hub.Job(ctx, target, m.jobs[i].Spec.Repository, m.jobs[i].Spec.ID); job != nil && job.Status == webhook.InProgress && job.RunnerName == m.runner.Name {
-			return true, nil
-		}
-	}
-	if err != nil && !lasting(err) {
-		return false, fmt.Errorf("asking GitHub about the runner's job: %w", err)
-	}
-	return false, nil
 }
 
 // retrySoon has the Broker try again after a passing fault, or a short wait for budget. The rest is left to sweep.

@@ -6,7 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
+	"fmt"
 	"mime"
 	"net/http"
 	"net/url"
@@ -16,36 +16,29 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/go-github/v60/github"
-	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/intake"
 	"startline.dev/startline/pkg/internal/logs"
 	"startline.dev/startline/pkg/internal/text"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
-const (
-	// MaxBodyBytes is GitHub's own limit.
-	MaxBodyBytes = 25 << 20
-	// A body is in memory before its signature is known, so only a few large ones are read at a time.
-	largeBodyBytes = 256 << 10
-	maxLargeBodies = 2
-	// deadline leaves time to tell GitHub of a failure before it hangs up.
-	deadline = 9 * time.Second
-)
+// deadline leaves time to tell GitHub of a failure before it hangs up.
+const deadline = 9 * time.Second
 
 // Receiver answers GitHub.
 type Receiver struct {
 	*install.Install
 	secrets [][]byte
-	large   *semaphore.Weighted
+	bodies  *intake.Budget
 }
 
 // New makes a receiver that accepts any of the secrets, which are given one a line.
 func New(in *install.Install, secrets string) (*Receiver, error) {
-	r := &Receiver{Install: in, large: semaphore.NewWeighted(maxLargeBodies)}
+	r := &Receiver{Install: in, bodies: intake.NewBudget(intake.BodyBudget)}
 	for line := range strings.Lines(strings.TrimPrefix(secrets, "\ufeff")) {
 		if secret := strings.TrimSpace(line); secret != "" {
 			r.secrets = append(r.secrets, []byte(secret))
@@ -63,19 +56,23 @@ type answer struct {
 	text   string
 }
 
-var (
-	unsigned = answer{http.StatusUnauthorized, "X-Hub-Signature-256 is missing or wrong: give the webhook the secret in GITHUB_WEBHOOK_SECRET"}
-	tooLarge = answer{http.StatusRequestEntityTooLarge, "the body is over 25 MB"}
-)
+var unsigned = answer{http.StatusUnauthorized, "X-Hub-Signature-256 is missing or wrong: give the webhook the secret in GITHUB_WEBHOOK_SECRET"}
+
+func refusal(err error) answer {
+	status := http.StatusBadRequest
+	if errors.Is(err, intake.ErrTooLarge) {
+		status = http.StatusRequestEntityTooLarge
+	} else if errors.Is(err, intake.ErrBusy) {
+		status = http.StatusServiceUnavailable
+	}
+	return answer{status, text.Truncate(err.Error(), 300)}
+}
 
 // ServeHTTP succeeds only once the Broker has the event, because GitHub never sends it again.
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), deadline)
 	defer cancel()
-	body, a := r.readSigned(ctx, request)
-	if body != nil {
-		a = r.forward(ctx, request.Header, body)
-	}
+	a := r.receive(ctx, w, request)
 	if a.status >= http.StatusBadRequest {
 		logging.FromContext(ctx).Warnw("refused a webhook", "event", deliveryID(request.Header), "status", a.status, "reason", a.text)
 	}
@@ -86,37 +83,24 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	http.Error(w, a.text, a.status)
 }
 
-// readSigned gives the body if one of the secrets signed it, and else the refusal.
-func (r *Receiver) readSigned(ctx context.Context, request *http.Request) ([]byte, answer) {
+// receive forwards the body if one of the secrets signed it.
+func (r *Receiver) receive(ctx context.Context, w http.ResponseWriter, request *http.Request) answer {
 	signature := request.Header.Get(github.SHA256SignatureHeader)
-	if request.ContentLength > MaxBodyBytes {
-		return nil, tooLarge
-	}
 	if !strings.HasPrefix(signature, "sha256=") {
-		return nil, unsigned
+		return unsigned
 	}
-	body, err := io.ReadAll(io.LimitReader(request.Body, largeBodyBytes))
-	if err == nil && len(body) == largeBodyBytes {
-		if r.large.Acquire(ctx, 1) != nil {
-			return nil, answer{http.StatusServiceUnavailable, "too many large bodies at once"}
-		}
-		defer r.large.Release(1)
-		var rest []byte
-		rest, err = io.ReadAll(io.LimitReader(request.Body, MaxBodyBytes-largeBodyBytes+1))
-		body = append(body, rest...)
+	body, claim, err := r.bodies.ReadBody(w, request, intake.MaxBodyBytes)
+	defer claim.Release()
+	if err != nil {
+		return refusal(err)
 	}
-	switch {
-	case err != nil:
-		return nil, answer{http.StatusBadRequest, "the body could not be read"}
-	case len(body) > MaxBodyBytes:
-		return nil, tooLarge
-	case !slices.ContainsFunc(r.secrets, func(secret []byte) bool { return github.ValidateSignature(signature, body, secret) == nil }):
-		return nil, unsigned
+	if !slices.ContainsFunc(r.secrets, func(secret []byte) bool { return github.ValidateSignature(signature, body, secret) == nil }) {
+		return unsigned
 	}
-	return body, answer{}
+	return r.forward(ctx, request.Header, body, claim)
 }
 
-func (r *Receiver) forward(ctx context.Context, header http.Header, body []byte) answer {
+func (r *Receiver) forward(ctx context.Context, header http.Header, body []byte, claim *intake.Claim) answer {
 	switch header.Get(github.EventTypeHeader) {
 	case "workflow_job":
 	case "ping":
@@ -126,9 +110,9 @@ func (r *Receiver) forward(ctx context.Context, header http.Header, body []byte)
 	default:
 		return answer{http.StatusOK, "ignored: only workflow_job is needed"}
 	}
-	e, err := toEvent(header, body, r.Clock.Now())
+	e, err := toEvent(header, body, claim, r.Clock.Now())
 	if err != nil {
-		return answer{http.StatusBadRequest, text.Truncate(err.Error(), 300)}
+		return refusal(err)
 	}
 	if e == nil {
 		return answer{http.StatusOK, "ignored: this action needs no runner"}
@@ -152,7 +136,7 @@ func aboutJob(ctx context.Context, e *event.Event) context.Context {
 }
 
 // toEvent follows the CloudEvents adapter for GitHub. It gives nil for an action that has no event type.
-func toEvent(header http.Header, body []byte, now time.Time) (*event.Event, error) {
+func toEvent(header http.Header, body []byte, claim *intake.Claim, now time.Time) (*event.Event, error) {
 	if mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type")); mediaType == "application/x-www-form-urlencoded" {
 		form, _ := url.ParseQuery(string(body))
 		if !form.Has("payload") {
@@ -161,8 +145,8 @@ func toEvent(header http.Header, body []byte, now time.Time) (*event.Event, erro
 		body = []byte(form.Get("payload"))
 	}
 	var payload webhook.Payload
-	if err := json.Unmarshal(body, &payload); err != nil {
-		return nil, errors.New("not a workflow_job payload: " + err.Error())
+	if err := claim.Decode(body, func() error { return json.Unmarshal(body, &payload) }); err != nil {
+		return nil, fmt.Errorf("reading the workflow_job payload: %w", err)
 	}
 	if payload.Action != "" && payload.EventType() == "" {
 		return nil, nil

@@ -24,6 +24,7 @@ import (
 
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/internal/install"
+	"startline.dev/startline/pkg/internal/intake"
 	"startline.dev/startline/pkg/internal/webhook"
 )
 
@@ -75,7 +76,7 @@ func TestOnlyASignedJobBecomesAnEvent(t *testing.T) {
 		return r
 	}
 	job := func(body string) *http.Request { return signed(secret, "workflow_job", body, false) }
-	atLimit := queued + strings.Repeat(" ", MaxBodyBytes-len(queued))
+	atLimit := queued + strings.Repeat(" ", intake.MaxBodyBytes-len(queued))
 	for name, c := range map[string]struct {
 		request *http.Request
 		want    int
@@ -89,6 +90,7 @@ func TestOnlyASignedJobBecomesAnEvent(t *testing.T) {
 		"the empty secret":   {signed("", "workflow_job", queued, false), 401},
 		"an unsigned ping":   {edited(signed(secret, "ping", "{}", false), func(r *http.Request) { r.Header.Del("X-Hub-Signature-256") }), 401},
 		"a garbled hash":     {edited(job(queued), func(r *http.Request) { r.Header.Set("X-Hub-Signature-256", "sha256=zz") }), 401},
+		"a million labels":   {job(`{"workflow_job":{"labels":[""` + strings.Repeat(`,""`, 1e6) + `]}}`), 413},
 		"ping":               {signed(secret, "ping", "{}", true), 200},
 		"another kind":       {signed(secret, "workflow_run", queued, false), 200},
 		"a waiting job":      {job(strings.Replace(queued, "queued", "waiting", 1)), 200},

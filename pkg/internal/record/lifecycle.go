@@ -84,7 +84,7 @@ func (r *Runner) Occupy(now time.Time) bool {
 		return false
 	}
 	r.stopWaiting()
-	r.Phase, r.Reason = v1alpha1.RunnerBusy, ""
+	r.Phase, r.Reason, r.SearchedThrough = v1alpha1.RunnerBusy, "", ""
 	r.RetiredAt, r.RemovalAt, r.OfflineSince, r.UnlistedAt = time.Time{}, time.Time{}, time.Time{}, time.Time{}
 	if r.BusyAt.IsZero() {
 		r.BusyAt = now
@@ -129,6 +129,15 @@ func (r *Runner) AwaitExit(now time.Time) bool {
 		return false
 	}
 	r.RemovalAt = now
+	return true
+}
+
+// NoteSearch stores how far GitHub has been searched for a job on a retired runner.
+func (r *Runner) NoteSearch(through string) bool {
+	if r.RemovalAt.IsZero() || through <= r.SearchedThrough {
+		return false
+	}
+	r.SearchedThrough = through
 	return true
 }
 

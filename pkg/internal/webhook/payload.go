@@ -51,6 +51,7 @@ type Job struct {
 	Status     string   `json:"status,omitempty"`
 	Conclusion string   `json:"conclusion,omitempty"`
 	Labels     []string `json:"labels"`
+	RunnerID   int64    `json:"runner_id,omitempty"`
 	RunnerName string   `json:"runner_name,omitempty"`
 }
 

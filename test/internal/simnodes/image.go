@@ -35,14 +35,19 @@ func runnerContainer(pod *corev1.Pod) *corev1.Container {
 
 func (w *worker) runRunner(env map[string]string) termination {
 	if exit, fails := failureAtStart(w.pod(), env); fails {
+		w.prints(func() string { return exit.message })
 		return exit
 	}
 	behavior := w.behavior()
+	w.prints(func() string { return behavior.Output })
 	if behavior.CrashCode != 0 {
 		w.sleep(behavior.CrashAfter, nil)
 		return termination{code: behavior.CrashCode}
 	}
 	behavior.Runner.Env = env
+	if output := w.nodes.config.Output; output != nil && behavior.Output == "" {
+		w.prints(func() string { return output(behavior.Runner) })
+	}
 	return termination{code: w.nodes.config.Run(w.running, behavior.Runner)}
 }
 

@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,8 @@ type Config struct {
 	Clock      clock.Clock
 	// Run is the runner program: simgithub.Server.Run.
 	Run func(context.Context, simgithub.RunnerProcess) int
+	// Output is what that program has printed: simgithub.Server.Output.
+	Output func(simgithub.RunnerProcess) string
 }
 
 // Behavior is how a pod fares. The zero value starts it at once.
@@ -62,6 +65,8 @@ type Behavior struct {
 	FailingInit string
 	// CreateError, if set, is the reason for which the container runtime cannot make the runner's container.
 	CreateError string
+	// Output, if set, is all that the runner container prints.
+	Output string
 	// CrashCode, if not 0, is the runner container's exit code after CrashAfter. It never connects.
 	CrashCode  int
 	CrashAfter time.Duration
@@ -87,13 +92,14 @@ func ForImage(image string, behavior Behavior) Rule {
 
 // Nodes is the scheduler and the kubelets. Its methods are safe for concurrent use.
 type Nodes struct {
-	config  Config
-	alive   context.Context
-	stop    context.CancelCauseFunc
-	work    sync.WaitGroup
-	secrets map[string]cache.Store // by namespace
-	named   atomic.Int64
-	calls   atomic.Int64
+	config   Config
+	alive    context.Context
+	stop     context.CancelCauseFunc
+	work     sync.WaitGroup
+	secrets  map[string]cache.Store // by namespace
+	kubelet  *httptest.Server
+	logFault atomic.Int32
+	calls    atomic.Int64
 
 	mu      sync.Mutex
 	rule    Rule
@@ -105,6 +111,7 @@ func New(config Config) *Nodes {
 	n := &Nodes{config: config, secrets: map[string]cache.Store{}, workers: map[types.NamespacedName]*worker{}}
 	// client-go would log every call that is abandoned because its pod has gone.
 	n.alive, n.stop = context.WithCancelCause(klog.NewContext(context.Background(), klog.Logger{}))
+	n.startKubelet()
 	return n
 }
 
@@ -141,6 +148,7 @@ func (n *Nodes) Start(ctx context.Context) error {
 func (n *Nodes) Stop() {
 	n.stop(errStopped)
 	n.work.Wait()
+	n.kubelet.Close()
 }
 
 // Behave replaces the rule; nil makes every pod healthy. Pods that wait for a node or an image

@@ -41,6 +41,7 @@ type worker struct {
 	markDeleted, markGone      context.CancelFunc
 	touched, ruleChanged       chan struct{}
 	bound, deletedByUser       atomic.Bool
+	output                     atomic.Pointer[func() string]
 
 	status  corev1.PodStatus
 	written string
@@ -138,7 +139,7 @@ func (w *worker) bind() bool {
 	pod := w.pod()
 	binding := &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
-		Target:     corev1.ObjectReference{Kind: "Node", Name: fmt.Sprintf("node-%d", w.nodes.named.Add(1))},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: w.addNode()},
 	}
 	w.bound.Store(true)
 	w.call(func(ctx context.Context) error {

@@ -159,7 +159,7 @@ func (i *Install) startMonitor(ctx context.Context) error {
 }
 
 func (i *Install) startNodes(ctx context.Context) error {
-	i.Nodes = simnodes.New(simnodes.Config{Client: i.ControlPlane.Client, Namespaces: i.RunnerNamespaces, Clock: i.Clock, Run: i.GitHub.Run})
+	i.Nodes = simnodes.New(simnodes.Config{Client: i.ControlPlane.Client, Namespaces: i.RunnerNamespaces, Clock: i.Clock, Run: i.GitHub.Run, Output: i.GitHub.Output})
 	i.onStop(i.Nodes.Stop)
 	if i.options.NodesOff {
 		return nil
