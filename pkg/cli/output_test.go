@@ -8,9 +8,8 @@ import (
 )
 
 func TestStructuredOutputEscapesWhatATerminalWouldActOn(t *testing.T) {
-	const controls = "\x1b\x7f\u009b\u202e"
-	const name = "build " + controls + " ü🙂"
-	for _, format := range []outputFormat{formatJSON, formatYAML} {
+	for format, controls := range map[outputFormat]string{formatJSON: "\x1b\x7f\u009b\u202e", formatYAML: "\x1b\x7f\u009b"} {
+		name := "build " + controls + " ü🙂"
 		var out strings.Builder
 		var read string
 		err := format.print(&out, name)

@@ -115,10 +115,12 @@ func TestAStoredRunnerAlwaysReadsAndWritesTheSame(t *testing.T) {
 // The annotations that were added after storedRunner was written, and their values.
 var (
 	laterAnnotations = map[string]string{
-		"startline.dev/reserved-until": "2026-01-01T12:00:16.000000Z",
+		"startline.dev/searched-through": "acme/web",
+		"startline.dev/reserved-until":   "2026-01-01T12:00:16.000000Z",
 	}
 	laterFields = Runner{
-		ReservedUntil: second(16),
+		SearchedThrough: "acme/web",
+		ReservedUntil:   second(16),
 	}
 )
 

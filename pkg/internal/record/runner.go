@@ -41,6 +41,8 @@ type Runner struct {
 	Deregistered bool
 	// Leftover is true on a Finished runner whose registration GitHub has not released yet.
 	Leftover bool
+	// SearchedThrough is the last repository, by name, in which reap found no job on the runner.
+	SearchedThrough string
 
 	RequestedAt  time.Time
 	WaitingSince time.Time
@@ -98,6 +100,7 @@ func (r *Runner) fields() []field {
 		{p + "exit-code", &r.ExitCode},
 		{p + "deregistered", &r.Deregistered},
 		{p + "leftover", &r.Leftover},
+		{p + "searched-through", &r.SearchedThrough},
 		{p + "requested-at", &r.RequestedAt},
 		{p + "waiting-since", &r.WaitingSince},
 		{p + "reserved-until", &r.ReservedUntil},
