@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
@@ -23,8 +22,6 @@ import (
 )
 
 const (
-	// handlerTime is under the 30 s after which the function runtime loses a reply.
-	handlerTime = 24500 * time.Millisecond
 	// maxEventBytes leaves room for a structured event's envelope around the largest webhook.
 	maxEventBytes = intake.MaxBodyBytes + 64<<10
 	// maxReasonBytes is well under the size of an error that crashes Knative's in-memory dispatcher.
@@ -98,7 +95,7 @@ func (rt *Runtime) dispatch(ctx context.Context, e *event.Event) error { return 
 
 func (rt *Runtime) handle(ctx context.Context, e *event.Event, claim *intake.Claim) error {
 	ctx, outcome := logs.ForEvent(bus.WithReceived(ctx, e), text.Truncate(e.ID(), 128), text.Truncate(e.Type(), 128))
-	ctx, cancel := context.WithTimeout(ctx, handlerTime)
+	ctx, cancel := context.WithTimeout(ctx, bus.HandlerTime)
 	defer cancel()
 	var work func(context.Context) error
 	err := claim.Decode(e.Data(), func() (err error) {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/utils/clock"
 
+	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/intake"
 )
 
@@ -150,7 +151,7 @@ func (f *Function) Serve(ctx context.Context) error {
 	}
 	rt.logger.Infow("listening", "address", server.address())
 	defer context.AfterFunc(ctx, rt.close)()
-	return server.serve(ctx, handlerTime)
+	return server.serve(ctx, bus.HandlerTime)
 }
 
 func probe(check func(context.Context) (bool, error)) http.HandlerFunc {

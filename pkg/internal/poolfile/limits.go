@@ -55,6 +55,12 @@ func (e *expansion) add(node *yaml.Node, depth int) error {
 		node = node.Alias
 	}
 	e.values, e.bytes = e.values+1, e.bytes+len(node.Value)
+	for _, c := range node.Value {
+		// JSON writes these with six bytes.
+		if c == '<' || c == '>' || c == '&' || c < ' ' && c != '\n' {
+			e.bytes += 5
+		}
+	}
 	switch {
 	case e.bytes > MaxSize:
 		return fmt.Errorf("its aliases expand to more than %d MiB", MaxSize>>20)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,19 +25,23 @@ import (
 	"startline.dev/startline/pkg/internal/runnerpod"
 )
 
-const parallelRemovals = 32
+const (
+	parallelRemovals = 32
+	// removalTime is the least of a handler's time with which a removal is begun.
+	removalTime = bus.HandlerTime / 2
+)
 
 // Reaper handles reap's event. Any number may run at once.
 type Reaper struct {
 	*install.Install
 	hub   *github.Hub
-	slots *semaphore.Weighted
+	slots batch.Fair[string]
 	twins batch.Group[events.Ref]
 }
 
 // New makes a reaper.
 func New(in *install.Install, hub *github.Hub) *Reaper {
-	return &Reaper{Install: in, hub: hub, slots: semaphore.NewWeighted(parallelRemovals)}
+	return &Reaper{Install: in, hub: hub, slots: batch.Fair[string]{Slots: parallelRemovals}}
 }
 
 // Retired removes a runner, unless there is any sign that it has a job.
@@ -49,10 +52,12 @@ func (r *Reaper) Retired(ctx context.Context, ref events.Ref) error {
 	if !record.IsTicket(ref.Name) {
 		return nil
 	}
-	if err := r.slots.Acquire(ctx, 1); err != nil {
+	pool, _ := record.SplitTicket(ref.Name)
+	release, err := r.slots.Acquire(ctx, pool, removalTime)
+	if err != nil {
 		return fmt.Errorf("waiting behind other runners: %w", err)
 	}
-	defer r.slots.Release(1)
+	defer release()
 	return r.twins.Do(logs.About(ctx, "runner", ref.Name), ref, func(ctx context.Context) error { return r.reap(ctx, ref) })
 }
 
