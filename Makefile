@@ -4,8 +4,9 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/startline
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
+SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help build test lint generate verify demo dev bench soak deploy image kube-assets
+.PHONY: help build test faults lint generate verify demo dev bench soak deploy image kube-assets
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -13,10 +14,17 @@ help: ## List the targets
 build: ## Build bin/startline
 	go build -o bin/startline ./cmd/startline
 
-# The end-to-end tests fill two cores by themselves, so they run apart.
-test: kube-assets ## Run every test, with the race detector
-	go test -race -timeout 30m $$(go list ./... | grep -v /test/e2e)
-	go test -race -timeout 45m ./test/e2e
+# These take minutes each.
+FAULT_TESTS := CrashPoint|ShortSoak
+
+# The end-to-end tests fill two cores by themselves, so they run after the rest.
+test: kube-assets ## Run every test but the crash points and the soak; ARGS=-race adds the race detector
+	@set -o pipefail; { failed=0; \
+	  go test -json -timeout 30m -skip '$(FAULT_TESTS)' $(ARGS) $$(go list ./... | grep -v /test/e2e) || failed=1; \
+	  go test -json -timeout 45m -skip '$(FAULT_TESTS)' $(ARGS) ./test/e2e && exit $$failed; } | go run ./test/report
+
+faults: kube-assets ## Run the crash points and a short soak
+	@set -o pipefail; go test -json -timeout 30m -p 1 -run '$(FAULT_TESTS)' $(ARGS) ./test/e2e ./test/soak | go run ./test/report
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"testing"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -64,8 +65,19 @@ type ControlPlane struct {
 	etcd, apiServer, controllerManager *child.Process
 }
 
+// SkipIfShort comes first in a test that needs an API server, since `go test -short` starts none.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short starts no API server")
+	}
+}
+
 // Start returns once the API server is ready and serves the project's CRDs.
 func Start(options Options) (*ControlPlane, error) {
+	if testing.Testing() && testing.Short() {
+		return nil, errors.New("-short starts no API server: call controlplane.SkipIfShort first")
+	}
 	assets, err := Assets()
 	if err != nil {
 		return nil, err

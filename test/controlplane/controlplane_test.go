@@ -22,6 +22,7 @@ spec:
 `
 
 func TestControlPlaneBehavesLikeACluster(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	must := func(err error) {
 		t.Helper()
 		if err != nil {

@@ -57,6 +57,7 @@ type knativeCluster struct {
 
 func startKnativeCluster(t *testing.T) knativeCluster {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	cp, err := controlplane.Start(controlplane.Options{})
 	must(t, err)
 	t.Cleanup(cp.Stop)

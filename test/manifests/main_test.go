@@ -52,6 +52,7 @@ func TestMain(m *testing.M) {
 
 func cluster(t *testing.T) *controlplane.ControlPlane {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	cp, err := startCluster()
 	must(t, err)
 	return cp

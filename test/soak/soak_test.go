@@ -5,12 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"startline.dev/startline/test/controlplane"
 	"startline.dev/startline/test/internal/world"
 )
 
 // About three jobs in a hundred lose both their start and their end, and each may cost a runner, so in
 // a run this short some seeds reach 5% by chance. This one has one such job, and one that loses all three.
 func TestShortSoak(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	var out strings.Builder
 	result, err := execute(t.Context(), options{seed: 8, jobs: 100, out: &out})
 	if err != nil {

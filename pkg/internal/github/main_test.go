@@ -57,6 +57,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
+	kubetest.Start(t)
 	f := &fixture{
 		T: t, namespace: fmt.Sprint("system-", namespaces.Add(1)),
 		clock: clocktesting.NewFakeClock(time.Now().Truncate(time.Second)), answer: agreeable,

@@ -2,28 +2,40 @@
 package kubetest
 
 import (
-	"log"
+	"sync"
 	"testing"
 
 	"startline.dev/startline/pkg/internal/kube"
 	"startline.dev/startline/test/controlplane"
 )
 
-// What Main has started.
+// What Start has started.
 var (
 	Plane  *controlplane.ControlPlane
 	Client *kube.Client
 )
 
-// Main is the body of a TestMain.
-func Main(m *testing.M) {
-	var err error
+var start = sync.OnceValue(func() (err error) {
 	if Plane, err = controlplane.Start(controlplane.Options{}); err != nil {
-		log.Fatal(err)
+		return err
 	}
-	defer Plane.Stop()
-	if Client, err = kube.New(Plane.Config); err != nil {
-		log.Panic(err)
+	Client, err = kube.New(Plane.Config)
+	return err
+})
+
+// Start starts the API server that a package's tests share, unless it runs already. Under -short it skips the test.
+func Start(t testing.TB) {
+	t.Helper()
+	controlplane.SkipIfShort(t)
+	if err := start(); err != nil {
+		t.Fatal(err)
 	}
+}
+
+// Main is the body of a TestMain. It stops the API server at the end.
+func Main(m *testing.M) {
 	m.Run()
+	if Plane != nil {
+		Plane.Stop()
+	}
 }

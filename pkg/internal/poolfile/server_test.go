@@ -41,6 +41,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestOnARealServer(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	cp, err := controlplane.Start(controlplane.Options{})
 	must(t, err)
 	t.Cleanup(cp.Stop)

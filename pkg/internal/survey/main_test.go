@@ -42,6 +42,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, repositories int) *fixture {
+	kubetest.Start(t)
 	f := &fixture{
 		TB: t, github: &fakeGitHub{jobs: map[string][]webhook.Job{}},
 		namespace: fmt.Sprint("system-", namespaces.Add(1)), clock: clocktesting.NewFakeClock(start),

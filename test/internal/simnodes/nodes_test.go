@@ -31,6 +31,7 @@ type fixture struct {
 const podName = "runner"
 
 func TestNodes(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	cluster, err := controlplane.Start(controlplane.Options{})
 	if err != nil {
 		t.Fatal(err)

@@ -67,6 +67,7 @@ func Main(m *testing.M) int {
 // SharedControlPlane returns the control plane that a package's tests share, and starts it on first use.
 func SharedControlPlane(t testing.TB) *controlplane.ControlPlane {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.controlPlane == nil {
@@ -83,6 +84,7 @@ func SharedControlPlane(t testing.TB) *controlplane.ControlPlane {
 // requests or needs the controller manager. It skips the test if that program is not installed.
 func PrivateControlPlane(t testing.TB, options controlplane.Options) *controlplane.ControlPlane {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	started, err := controlplane.Start(options)
 	if errors.Is(err, controlplane.ErrNoControllerManager) {
 		t.Skip(err)
