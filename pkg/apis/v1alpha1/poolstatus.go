@@ -49,6 +49,8 @@ type RunnerPoolStatus struct {
 	Scaling ScalingState `json:"scaling,omitzero,omitempty"`
 	// Access is what the credentials and GitHub last said about this pool.
 	Access *Access `json:"access,omitempty"`
+	// OwnGroup names the runner group that startline made for this pool, until it is removed.
+	OwnGroup string `json:"ownGroup,omitempty"`
 	// Anchor is the UID of the ConfigMap that owns the pool's pods.
 	Anchor types.UID `json:"anchor,omitempty"`
 	// Floor is the lowest number that a new runner may have.
@@ -100,6 +102,19 @@ type Access struct {
 	RateLimitedUntil *metav1.Time `json:"rateLimitedUntil,omitempty"`
 	// Group says which repositories the runner group admits, when that is known and is not all.
 	Group *GroupAccess `json:"group,omitempty"`
+	// Repositories says which of the spec's repositories are not where it says.
+	Repositories *RepositoryAccess `json:"repositories,omitempty"`
+}
+
+// ReasonNotConfined is the Reason of a pool whose runners would take jobs from outside spec.repositories.
+const ReasonNotConfined = "NotConfined"
+
+// RepositoryAccess lists the repositories that GitHub does not have under the spec's names.
+type RepositoryAccess struct {
+	// Renamed maps the spec's OWNER/NAME, in lower case, to the present one.
+	Renamed map[string]string `json:"renamed,omitempty"`
+	// Missing are left out of the pool's own group: the credential does not see them in the organisation.
+	Missing []string `json:"missing,omitempty"`
 }
 
 // GroupAccess says which repositories a runner group admits.

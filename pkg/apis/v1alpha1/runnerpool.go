@@ -56,11 +56,18 @@ type RunnerPoolSpec struct {
 	Labels []string `json:"labels,omitempty"`
 	// AcceptUnlabeledJobs lets the pool serve jobs that name only a runner group, which arrive with no labels.
 	AcceptUnlabeledJobs bool `json:"acceptUnlabeledJobs,omitempty"`
-	// Repositories narrows the pool to these repositories, as NAME or OWNER/NAME. Default: all in scope.
+	// Repositories confines the pool to these repositories, as NAME or OWNER/NAME, through a runner group.
+	// Without github.runnerGroup, startline makes that group. Default: all in scope.
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=200
 	// +kubebuilder:validation:items:Pattern=`^([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+$`
 	Repositories []string `json:"repositories,omitempty"`
+	// SearchRepositories are the only ones that sweep searches for this pool's lost jobs, as NAME or OWNER/NAME.
+	// The pool still serves others. Default: all that it serves; none in an enterprise, which GitHub cannot list.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=200
+	// +kubebuilder:validation:items:Pattern=`^([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+$`
+	SearchRepositories []string `json:"searchRepositories,omitempty"`
 	// Priority ranks pools that fit a job and have room; the highest wins.
 	// +kubebuilder:validation:Minimum=-1000000000
 	// +kubebuilder:validation:Maximum=1000000000
@@ -134,7 +141,8 @@ type GitHubSpec struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	Credentials []string `json:"credentials"`
-	// RunnerGroup is the name of a runner group. Default: the group with id 1.
+	// RunnerGroup is the name of a runner group. Default: one that startline makes if repositories is set,
+	// and else the group with id 1.
 	// +kubebuilder:validation:MaxLength=256
 	RunnerGroup string `json:"runnerGroup,omitempty"`
 }

@@ -60,7 +60,7 @@ func (p *Pool) Fit(job *v1alpha1.WorkflowJobSpec) Misfit {
 		return NoLabels
 	case slices.ContainsFunc(job.Labels, p.lacks):
 		return LabelsMissing
-	case !Listed(p.Spec.Repositories, job.Repository):
+	case !p.Lists(p.Spec.Repositories, job.Repository):
 		return RepositoryNotListed
 	case !p.counts(job):
 		return NotCounted
@@ -79,15 +79,15 @@ func (p *Pool) lacks(label string) bool { return !p.labels[strings.ToLower(label
 
 // InScope tells whether the job's repository is under the pool's URL.
 func (p *Pool) InScope(job *v1alpha1.WorkflowJobSpec) bool {
-	owner, name, _ := strings.Cut(job.Repository, "/")
+	owner, _, _ := strings.Cut(job.Repository, "/")
 	switch s := p.Scope; {
 	case s.Host != job.Host:
 		return false
 	case s.Enterprise != "":
 		// Not every kind of hook names the enterprise; a repository that the pool lists by owner is in it too.
-		return strings.EqualFold(s.Enterprise, job.Enterprise) || job.Enterprise == "" && containsFold(p.Spec.Repositories, job.Repository)
+		return strings.EqualFold(s.Enterprise, job.Enterprise) || job.Enterprise == "" && containsFold(p.Searched(), job.Repository)
 	case s.Repository != "":
-		return strings.EqualFold(s.Owner, owner) && strings.EqualFold(s.Repository, name)
+		return p.Lists([]string{s.Owner + "/" + s.Repository}, job.Repository)
 	default:
 		return strings.EqualFold(s.Owner, owner) || strings.EqualFold(s.Owner, job.Organization)
 	}
@@ -105,7 +105,7 @@ func containsFold(list []string, item string) bool {
 
 func (p *Pool) counts(job *v1alpha1.WorkflowJobSpec) bool {
 	return len(p.Spec.Metrics) == 0 || slices.ContainsFunc(p.Spec.Metrics, func(metric v1alpha1.Metric) bool {
-		return Listed(metric.RepositoryNames, job.Repository)
+		return p.Lists(metric.RepositoryNames, job.Repository)
 	})
 }
 
@@ -113,8 +113,12 @@ func (p *Pool) groupRefuses(job *v1alpha1.WorkflowJobSpec) bool {
 	if p.Status.Access == nil || p.Status.Access.Group == nil {
 		return false
 	}
+	// The pool's own group is about to follow the new spec.
+	if p.Status.Access.ObservedGeneration != p.Generation && p.OwnGroup() != "" {
+		return false
+	}
 	group := p.Status.Access.Group
 	owner, _, _ := strings.Cut(job.Repository, "/")
-	selected := containsFold(group.Repositories, job.Repository) || containsFold(group.Repositories, owner+"/*")
+	selected := containsFold(group.Repositories, p.PresentName(job.Repository)) || containsFold(group.Repositories, owner+"/*")
 	return group.SelectedOnly && !selected || group.RefusesPublic && job.Public
 }
