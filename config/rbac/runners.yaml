@@ -6,9 +6,10 @@ metadata:
   namespace: startline-runners
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

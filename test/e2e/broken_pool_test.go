@@ -63,7 +63,7 @@ var startFaults = map[string]startFault{
 	},
 	"an outdated runner that keeps retrying": {
 		cause: badImageDoes(simnodes.Behavior{Runner: simgithub.RunnerProcess{NeverTakesJob: true}}), edit: world.Image("runner:good"),
-		reason: "NoJobTaken", words: []string{"took none", "newer runner image"}, within: 13 * time.Minute,
+		reason: "RunnerOutdated", words: []string{"log", "version", "newer runner image"}, within: 4 * time.Minute,
 	},
 	"a missing Secret": {
 		pool: func(p *v1alpha1.RunnerPool) {

@@ -213,6 +213,8 @@ func TestAnUpgradeWithANewImageSparesTheBusyRunner(t *testing.T) {
 	for _, role := range s.Services.Roles() {
 		s.Must(s.Services.Roll(t.Context(), role))
 	}
+	s.awaitIdle(4)
+	s.Sweep()
 	for _, runner := range old {
 		s.goneWithin(0, runner)
 	}

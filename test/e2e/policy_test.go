@@ -134,6 +134,10 @@ func TestATemplateChangeReplacesIdleRunnersAndSparesBusyOnes(t *testing.T) {
 	awaitListening(w, 2)
 
 	w.UpdatePool("linux", world.Image(after))
+	w.AwaitRunners(v1alpha1.RunnerFinished, 1)
+	awaitListening(w, 2)
+	// The second goes once sweep has seen the first one's successor online.
+	w.Sweep()
 	w.AwaitRunners(v1alpha1.RunnerFinished, 2)
 	awaitListening(w, 2)
 	w.ExpectRunners(5)

@@ -171,6 +171,7 @@ func TestWhyNamesWhatHoldsAPoolUp(t *testing.T) {
 		t.Errorf("the rate limit is said to end at %v", until)
 	}
 
+	u.Eventually("the counts to be stored", func() bool { return u.Pool("full").Status.Queued == 1 })
 	u.tenant().why(second, "Unknown", "Pool full has 1 queued job", "Pool paused is not ready")
 
 	// With the credential gone, the records still answer.

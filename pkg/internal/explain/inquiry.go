@@ -40,6 +40,7 @@ type line struct {
 	// jobs are oldest first, and free the most ready first.
 	jobs []*v1alpha1.WorkflowJob
 	free []*record.Runner
+	held map[*v1alpha1.WorkflowJob]bool
 }
 
 // Explain gives a report for each of the facts' subjects.
@@ -156,36 +157,17 @@ func (q *inquiry) queuedAt() time.Time {
 }
 
 func newLine(view *plan.Snapshot, ref events.Ref, now time.Time) *line {
-	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.Jobs(ref.String()))}
-	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool { return l.held(job) || l.Pool.Fit(&job.Spec) != placement.Fits })
-	slices.SortFunc(l.jobs, func(a, b *v1alpha1.WorkflowJob) int {
-		return cmp.Or(record.QueuedAt(a).Compare(record.QueuedAt(b)), cmp.Compare(a.Name, b.Name))
-	})
+	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.Jobs(ref.String())), held: map[*v1alpha1.WorkflowJob]bool{}}
+	for _, job := range l.Held {
+		l.held[job] = true
+	}
+	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool { return l.held[job] || l.Pool.Fit(&job.Spec) != placement.Fits })
+	slices.SortFunc(l.jobs, record.OldestFirst)
 	l.free = slices.DeleteFunc(slices.Clone(view.Runners(ref)), func(r *record.Runner) bool {
 		return r.Ending() || r.Phase == v1alpha1.RunnerBusy || r.Job != ""
 	})
-	slices.SortFunc(l.free, func(a, b *record.Runner) int {
-		return cmp.Or(cmp.Compare(readiness(b), readiness(a)), cmp.Compare(a.Number(), b.Number()))
-	})
+	slices.SortFunc(l.free, func(a, b *record.Runner) int { return record.LeastReadyFirst(b, a) })
 	return l
-}
-
-func readiness(r *record.Runner) int {
-	switch {
-	case r.Waiting != "":
-		return 0
-	case r.Phase == v1alpha1.RunnerRequested:
-		return 1
-	case r.Phase == v1alpha1.RunnerStarting:
-		return 2
-	}
-	return 3
-}
-
-// held tells whether the counting rule has found that GitHub holds the job back.
-func (l *line) held(job *v1alpha1.WorkflowJob) bool {
-	mark := l.Status.Scaling.HeldUpTo
-	return job != nil && mark != nil && !record.QueuedAt(job).After(mark.Time)
 }
 
 // ahead counts the older jobs in the line.

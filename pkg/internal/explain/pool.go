@@ -6,11 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/overview"
 	"startline.dev/startline/pkg/internal/placement"
 	"startline.dev/startline/pkg/internal/podstate"
 	"startline.dev/startline/pkg/internal/record"
@@ -33,11 +29,14 @@ var podCauses = map[record.Reason]struct {
 	cause Cause
 	says  string
 }{
-	record.Unschedulable:   {Unschedulable, "No node can take the runner's pod"},
-	record.ImagePull:       {ImagePull, "The runner's image cannot be pulled"},
-	record.QuotaExceeded:   {QuotaExceeded, "A ResourceQuota refuses the runner's pod"},
-	record.PodRefused:      {PodRefused, "The API server refuses the runner's pod"},
-	record.ContainerConfig: {ContainerConfig, "The runner's container cannot be created"},
+	record.Unschedulable:     {Unschedulable, "No node can take the runner's pod"},
+	record.ImagePull:         {ImagePull, "The runner's image cannot be pulled"},
+	record.QuotaExceeded:     {QuotaExceeded, "A ResourceQuota refuses the runner's pod"},
+	record.PodRefused:        {PodRefused, "The API server refuses the runner's pod"},
+	record.ContainerConfig:   {ContainerConfig, "The runner's container cannot be created"},
+	record.ContainerCrashing: {ContainerConfig, "A container that the runner waits for keeps crashing"},
+	record.PodSetupFailed:    {ContainerConfig, "The kubelet cannot set up the runner's pod"},
+	record.PodCreationFailed: {PodRefused, "The API server fails to create the runner's pod"},
 }
 
 // inPool explains a queued job that its pool can serve. The first cause that applies is the most direct.
@@ -81,8 +80,7 @@ func (q *inquiry) podTrouble() *Verdict {
 	}
 	v := &Verdict{Cause: known.cause, Message: known.says + ": " + text.Sentence(message), Fix: scaling.Fix(reason), Command: editCommand(q.pool)}
 	switch reason {
-	case record.Unschedulable:
-		v.Fix = "Wait for the node autoscaler, add nodes, or relax the requests, node selector and tolerations in spec.template."
+	case record.Unschedulable, record.ContainerCrashing, record.PodSetupFailed:
 		v.Command = fmt.Sprintf("kubectl describe -n %s pod %s", runner.Namespace, runner.Name)
 	case record.QuotaExceeded:
 		v.Command = fmt.Sprintf("kubectl describe -n %s resourcequota", runner.Namespace)
@@ -127,11 +125,11 @@ func (q *inquiry) untaken() *Verdict {
 	}
 	online, asked := q.Online[r.Ref()]
 	if !asked {
-		online = !r.OnlineAt.IsZero() && r.OfflineSince.IsZero()
+		online = r.Listening()
 	}
 	since := slices.MaxFunc([]time.Time{r.RunningAt, q.queuedAt()}, time.Time.Compare)
 	switch {
-	case online && (q.line.held(q.Record) || q.Now.Sub(since) >= handOver):
+	case online && (q.line.held[q.Record] || q.Now.Sub(since) >= handOver):
 		return &Verdict{
 			Cause: HeldByGitHub, Fix: heldFix,
 			Message: fmt.Sprintf("GitHub itself holds the job back: runner %s is online with the job's labels, and has not been given it for %s.", r.Name, q.age(since)),
@@ -147,18 +145,18 @@ func (q *inquiry) untaken() *Verdict {
 
 // notReady covers a pool that tries one runner at a time, or none.
 func (q *inquiry) notReady() *Verdict {
-	ready := meta.FindStatusCondition(q.line.Status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil || ready.Status != metav1.ConditionFalse || ready.Reason == scaling.ReasonRateLimited || ready.Reason == scaling.ReasonInvalidPolicy {
+	problem := q.line.Status.Problem
+	if problem == nil || slices.Contains([]string{scaling.ReasonRateLimited, scaling.ReasonInvalidPolicy, scaling.ReasonChecking}, problem.Reason) {
 		return nil
 	}
-	cause, fix := overview.CauseAndFix(ready.Message, "Correct the pool, or its credential.")
-	if scaling.Fix(record.Reason(ready.Reason)) == "" {
+	cause, fix := text.Sentence(problem.Cause), cmp.Or(problem.Fix, "Correct the pool, or its credential.")
+	if !q.line.BackingOff {
 		if q.runner != nil && q.runner.Phase != v1alpha1.RunnerRequested {
 			return nil
 		}
-		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, ready.Reason, text.Sentence(cause)), Fix: fix}
+		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, problem.Reason, cause), Fix: fix}
 	}
-	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, text.Sentence(cause)), Fix: fix, Command: editCommand(q.pool)}
+	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, cause), Fix: fix, Command: editCommand(q.pool)}
 	if len(q.line.free)+len(q.line.Create) == 0 && !q.line.NextAt.IsZero() {
 		v.Until = q.line.NextAt
 		v.Notes = []string{"It tries again at " + q.until(v.Until) + ", or as soon as its spec changes."}

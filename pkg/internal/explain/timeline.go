@@ -48,6 +48,9 @@ func (q *inquiry) chosen() Stage {
 	if len(status.LeftPools) > 0 {
 		stage.Detail += ", after " + strings.Join(status.LeftPools, " and ")
 	}
+	if len(status.UntakenIn) > 0 {
+		stage.Detail += ", untaken in " + strings.Join(status.UntakenIn, " and ")
+	}
 	if status.Recovered {
 		stage.Detail += " (found by sweep: no webhook arrived)"
 	}

@@ -167,11 +167,6 @@ func (q *inquiry) conclusion() string {
 	return ""
 }
 
-var deathFixes = map[record.Reason]string{
-	record.Evicted: "Give the runner container requests for all the memory and disk that it uses, and keep long jobs off nodes that are drained or reclaimed.",
-	record.PodLost: "Find out what removed the pod or its node: a drain, a reclaimed spot node, or a person.",
-}
-
 func (q *inquiry) died(r *record.Runner) Verdict {
 	where := ""
 	if r.Node != "" {
@@ -181,7 +176,7 @@ func (q *inquiry) died(r *record.Runner) Verdict {
 	return Verdict{
 		Cause:   RunnerDied,
 		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, text.Sentence(how)),
-		Fix:     strings.TrimSpace(cmp.Or(deathFixes[r.Reason], scaling.Fix(r.Reason)) + " The job needs to be run again."),
+		Fix:     scaling.Fix(r.Reason) + " The job needs to be run again.",
 	}
 }
 

@@ -22,18 +22,20 @@ var (
 
 	failureReasons = []record.Reason{
 		record.ImagePull, record.ContainerConfig, record.Crashed, record.OutOfMemory, record.Outdated, record.ExitedEarly,
-		record.StartTimeout, record.NeverOnline, record.NoJobTaken, record.Evicted, record.PodLost, record.WentOffline,
+		record.StartTimeout, record.NeverOnline, record.PodRejected, record.SecretRefused, record.ContainerCrashing, record.PodSetupFailed,
+		record.Evicted, record.PodLost, record.WentOffline,
 		record.Lingering, record.RegistrationLost, record.RecordLost, other,
 	}
 	waitReasons = []record.Reason{
 		record.Unschedulable, record.ImagePull, record.ContainerConfig, record.QuotaExceeded, record.PodRefused,
+		record.ContainerCrashing, record.PodSetupFailed, record.PodCreationFailed, record.RegistrationFailed,
 		github.URLInvalid, github.CredentialMissing, github.CredentialInvalid, github.CredentialRejected,
 		github.CertificateUntrusted, github.HostMismatch, github.NamespaceNotAllowed, github.PermissionDenied,
 		github.ScopeNotFound, github.RunnerGroupNotFound, github.RegistrationRefused,
 	}
 	poolReasons = slices.Concat(failureReasons, waitReasons, []record.Reason{
 		scaling.ReasonReady, scaling.ReasonChecking, scaling.ReasonPaused, scaling.ReasonDeleting,
-		scaling.ReasonInvalidTemplate, scaling.ReasonInvalidPolicy, scaling.ReasonRateLimited,
+		scaling.ReasonInvalidTemplate, scaling.ReasonInvalidPolicy, scaling.ReasonRateLimited, scaling.ReasonWriteRefused,
 	})
 )
 

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -53,59 +52,3 @@ func (p *Pool) open() bool { return !p.Spec.Paused && p.DeletionTimestamp == nil
 
 // Key is the pool's name as a job's status holds it.
 func (p *Pool) Key() string { return record.PoolRef(p.RunnerPool).String() }
-
-// Move sends a queued job to another pool.
-type Move struct {
-	Job *v1alpha1.WorkflowJob
-	To  *Pool
-}
-
-// Spill finds a pool with room for each job that its own pool, from, has no runner for. from is nil if
-// it is gone. A job never goes back to a pool that it left, unless the one it is in can never serve
-// it: waiting there would strand it.
-func Spill(from *Pool, jobs []*v1alpha1.WorkflowJob, pools []*Pool, room Room) []Move {
-	var others []*Pool
-	left := map[*Pool]int{}
-	roomIn := func(pool *Pool) int {
-		if _, known := left[pool]; !known {
-			left[pool] = room(pool)
-		}
-		return left[pool]
-	}
-	for _, pool := range pools {
-		if from == nil || pool.Key() != from.Key() {
-			others = append(others, pool)
-		}
-	}
-	if len(others) == 0 {
-		return nil
-	}
-	var moves []Move
-	// A burst has thousands of jobs but few kinds, and an install may have hundreds of pools.
-	fitting := map[string][]*Pool{}
-	for _, job := range jobs {
-		kind := fmt.Sprintf("%s %s %q", job.Spec.Host, job.Spec.Repository, job.Spec.Labels)
-		if _, known := fitting[kind]; !known {
-			fitting[kind] = Fitting(others, &job.Spec)
-		}
-		stranded := from == nil || !from.open() || from.Fit(&job.Spec) != Fits
-		for _, pool := range fitting[kind] {
-			if (stranded || !slices.Contains(job.Status.LeftPools, pool.Key())) && roomIn(pool) > 0 {
-				left[pool]--
-				moves = append(moves, Move{Job: job, To: pool})
-				break
-			}
-		}
-	}
-	return moves
-}
-
-// Apply gives the job's record as it is after the move.
-func (m Move) Apply() *v1alpha1.WorkflowJob {
-	job := m.Job.DeepCopy()
-	if job.Status.Pool != "" && !slices.Contains(job.Status.LeftPools, job.Status.Pool) {
-		job.Status.LeftPools = append(job.Status.LeftPools, job.Status.Pool)
-	}
-	job.Status.Pool = m.To.Key()
-	return job
-}

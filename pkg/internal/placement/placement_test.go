@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -143,7 +144,7 @@ func TestSpill(t *testing.T) {
 			jobs = append(jobs, job)
 		}
 		var got []string
-		for _, move := range Spill(c.from, jobs, []*Pool{newPool("c"), newPool("b"), newPool("a")}, rooms(c.room)) {
+		for _, move := range NewMover(c.from, []*Pool{newPool("c"), newPool("b"), newPool("a")}, rooms(c.room)).Spill(jobs) {
 			got = append(got, fmt.Sprintf("%d>%s", move.Job.Spec.ID, move.To.Name))
 		}
 		if strings.Join(got, " ") != c.want {
@@ -154,7 +155,7 @@ func TestSpill(t *testing.T) {
 
 func TestAMoveRemembersThePoolItLeft(t *testing.T) {
 	job := &v1alpha1.WorkflowJob{Status: v1alpha1.WorkflowJobStatus{Pool: "ci/a"}}
-	moved := Move{Job: job, To: newPool("b")}.Apply()
+	moved := Move{Job: job, To: newPool("b")}.Apply(time.Time{})
 	if moved.Status.Pool != "ci/b" || !slices.Equal(moved.Status.LeftPools, []string{"ci/a"}) || job.Status.Pool != "ci/a" {
 		t.Errorf("moved: %+v; original: %+v", moved.Status, job.Status)
 	}

@@ -47,11 +47,12 @@ type Plan struct {
 	Pool *placement.Pool
 	// Live counts the slots that the pool's runners hold.
 	Live int
+	now  time.Time
 }
 
 // For plans for the pool of the given name.
 func For(view View, ref events.Ref, now time.Time) Plan {
-	p := Plan{Pool: view.Pool(ref)}
+	p := Plan{Pool: view.Pool(ref), now: now}
 	queued := view.Jobs(ref.String())
 	runners := view.Runners(ref)
 	current := ""
@@ -90,12 +91,13 @@ func vanished(ref events.Ref, prefix string, now time.Time) *v1alpha1.RunnerPool
 	}}
 }
 
-// Moves finds other pools for the jobs that this one has no runner for.
+// Moves finds other pools for the jobs that this one has no runner for, or whose runners leave them untaken.
 func (p *Plan) Moves(view View, room placement.Room) []placement.Move {
-	if len(p.Overflow) == 0 {
+	if len(p.Overflow)+len(p.Untaken) == 0 {
 		return nil
 	}
-	return placement.Spill(p.Pool, p.Overflow, view.Pools(), room)
+	mover := placement.NewMover(p.Pool, view.Pools(), room)
+	return append(mover.Spill(p.Overflow), mover.PassOn(p.Untaken, p.now)...)
 }
 
 // StatusDiffers tells whether the pool's stored status is out of date.
@@ -103,9 +105,10 @@ func (p *Plan) StatusDiffers() bool {
 	return p.Pool != nil && !equality.Semantic.DeepEqual(p.Pool.Status, p.Status)
 }
 
-// Unadopted tells whether the pool still needs its finalizer or its anchor.
+// Unadopted tells whether the pool still needs its finalizer or its anchor, or must try a refused write again.
 func (p *Plan) Unadopted() bool {
-	return p.Pool != nil && p.Pool.DeletionTimestamp == nil && (!slices.Contains(p.Pool.Finalizers, Finalizer) || p.Pool.Status.Anchor == "")
+	return p.Pool != nil && p.Pool.DeletionTimestamp == nil &&
+		(!slices.Contains(p.Pool.Finalizers, Finalizer) || p.Pool.Status.Anchor == "" || p.Pool.Status.Scaling.Refusal != nil)
 }
 
 // Drained tells whether the pool is deleted, and waits only for its finalizer to go.

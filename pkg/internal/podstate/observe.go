@@ -70,8 +70,8 @@ func run(r *record.Runner, now time.Time) bool {
 
 func wait(r *record.Runner, pod *corev1.Pod, state State, now time.Time) bool {
 	slow := now.Sub(r.RequestedAt) >= Slow
-	// Between two attempts at an image the kubelet reports no trouble.
-	retrying := r.Waiting == record.ImagePull && state.Reason == "" && !state.MissedSecret
+	// The status shows no trouble between two attempts at an image or a sidecar, and never that of a volume.
+	retrying := r.Waiting.BlocksContainer() && r.Waiting != record.ContainerConfig && state.Reason == "" && !state.MissedSecret
 	if retrying || state.Reason == record.Unschedulable && !slow {
 		return false
 	}
@@ -97,11 +97,16 @@ func Essence(pod *corev1.Pod) *corev1.Pod {
 func containerStates(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	var states []corev1.ContainerStatus
 	for _, status := range statuses {
-		state := *status.State.DeepCopy()
-		if state.Terminated != nil {
-			state.Terminated.Message = ""
-		}
-		states = append(states, corev1.ContainerStatus{Name: status.Name, Image: status.Image, State: state})
+		states = append(states, corev1.ContainerStatus{
+			Name: status.Name, Image: status.Image, State: withoutMessage(status.State), LastTerminationState: withoutMessage(status.LastTerminationState),
+		})
 	}
 	return states
+}
+
+func withoutMessage(state corev1.ContainerState) corev1.ContainerState {
+	if state = *state.DeepCopy(); state.Terminated != nil {
+		state.Terminated.Message = ""
+	}
+	return state
 }

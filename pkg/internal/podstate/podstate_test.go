@@ -59,9 +59,14 @@ func TestRead(t *testing.T) {
 		runnerIs("terminated: {exitCode: 137, reason: OOMKilled}"): ended(record.OutOfMemory),
 		deleting + runnerIs("terminated: {exitCode: 143}"):         ended(record.PodLost),
 
-		runnerIs("waiting: {reason: ImagePullBackOff}"):                                                 {Reason: record.ImagePull},
-		runnerIs("waiting: {reason: CreateContainerConfigError, message: secret linux-3f9c2-1 absent}"): {MissedSecret: true},
-		runnerIs("waiting: {reason: CreateContainerConfigError, message: secret npm absent}"):           {Reason: record.ContainerConfig},
+		runnerIs("waiting: {reason: ImagePullBackOff}"):                                                                                         {Reason: record.ImagePull},
+		runnerIs("waiting: {reason: CreateContainerConfigError, message: 'secret \"linux-3f9c2-1\" not found'}"):                                {MissedSecret: true},
+		runnerIs(`waiting: {reason: CreateContainerConfigError, message: 'runAsNonRoot (pod: "linux-3f9c2-1_ci(7)")'}`):                         {Reason: record.ContainerConfig},
+		runnerIs("waiting: {reason: SomethingNew}"):                                                                                             {Reason: record.ContainerConfig},
+		runnerIs("waiting: {reason: ContainerCreating}"):                                                                                        {},
+		"status: {initContainerStatuses: [{name: dind, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}]}": {Reason: record.ContainerCrashing},
+		"status: {phase: Failed, reason: SysctlForbidden}":                                                                                      ended(record.PodRejected),
+		runnerIs("waiting: {reason: CreateContainerConfigError, message: secret npm absent}"):                                                   {Reason: record.ContainerConfig},
 
 		"status: {phase: Failed, reason: Evicted}":                                                                     ended(record.Evicted),
 		"status: {phase: Failed, conditions: [{type: DisruptionTarget, status: 'True'}]}":                              ended(record.Evicted),

@@ -21,8 +21,6 @@ const (
 	lostAfter = 30 * time.Second
 )
 
-var imageTrouble = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable"}
-
 // State is what matters about a runner's pod.
 type State struct {
 	// Running is true while the runner container may be running a job.
@@ -98,7 +96,16 @@ func exited(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) State {
 	return state
 }
 
+// SaysOutdated tells whether a line of the runner's log is GitHub's refusal of its version.
+// Some versions go on retrying after it, online but unable to take a job.
+func SaysOutdated(line string) bool {
+	return strings.Contains(line, "is deprecated and cannot receive messages")
+}
+
 func failed(pod *corev1.Pod) State {
+	if rejected(pod) {
+		return State{Ended: true, Reason: record.PodRejected, Message: "the kubelet rejected its pod: " + pod.Status.Reason + ": " + pod.Status.Message}
+	}
 	if why, evicted := eviction(pod); evicted {
 		return State{Ended: true, Reason: record.Evicted, Message: why}
 	}
@@ -108,6 +115,12 @@ func failed(pod *corev1.Pod) State {
 		}
 	}
 	return State{Ended: true, Reason: record.PodLost, Message: "its pod ended"}
+}
+
+// rejected tells a pod that the kubelet never admitted, and so gave a reason but no container status.
+func rejected(pod *corev1.Pod) bool {
+	return pod.Status.Reason != "" && pod.Status.Reason != "Evicted" && len(pod.Status.ContainerStatuses) == 0 &&
+		condition(pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue
 }
 
 // eviction covers all that the cluster does to a pod: pressure, preemption, drain, shutdown, a lost node.
@@ -126,20 +139,33 @@ func waiting(pod *corev1.Pod) State {
 	var state State
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		switch w := status.State.Waiting; {
-		case w == nil:
-		case slices.Contains(imageTrouble, w.Reason):
-			return State{Reason: record.ImagePull, Message: fmt.Sprintf("%s for image %s: %s", w.Reason, status.Image, w.Message)}
+		case w == nil || w.Reason == "" || w.Reason == "ContainerCreating" || w.Reason == "PodInitializing":
 		case w.Reason == "CreateContainerConfigError" && status.Name == runnerpod.Container && aboutOwnSecret(pod, w.Message):
 			state.MissedSecret = true
-		case w.Reason == "CreateContainerConfigError" || w.Reason == "CreateContainerError":
-			return State{Reason: record.ContainerConfig, Message: fmt.Sprintf("container %s: %s", status.Name, w.Message)}
+		default:
+			return cannotStart(status)
 		}
 	}
 	return state
 }
 
+// cannotStart takes any reason of the kubelet's for a failure. Knowing the reason only makes the fix more exact.
+func cannotStart(status corev1.ContainerStatus) State {
+	w, last := status.State.Waiting, status.LastTerminationState.Terminated
+	switch {
+	case strings.Contains(w.Reason, "Image") || w.Reason == "RegistryUnavailable":
+		return State{Reason: record.ImagePull, Message: fmt.Sprintf("%s for image %s: %s", w.Reason, status.Image, w.Message)}
+	case w.Reason == "CrashLoopBackOff" && last != nil:
+		return State{Reason: record.ContainerCrashing, Message: fmt.Sprintf("container %s is in CrashLoopBackOff, after exit code %d (%s)", status.Name, last.ExitCode, last.Reason)}
+	case w.Reason == "CrashLoopBackOff":
+		return State{Reason: record.ContainerCrashing, Message: fmt.Sprintf("container %s is in CrashLoopBackOff", status.Name)}
+	}
+	return State{Reason: record.ContainerConfig, Message: fmt.Sprintf("container %s: %s: %s", status.Name, w.Reason, w.Message)}
+}
+
+// aboutOwnSecret looks for the name in quotes of its own: other errors name the pod too, as "NAME_NAMESPACE(UID)".
 func aboutOwnSecret(pod *corev1.Pod, message string) bool {
-	return message == "" || strings.Contains(message, pod.Name) || strings.Contains(message, "secret cache")
+	return message == "" || strings.Contains(message, `"`+pod.Name+`"`) || strings.Contains(message, "secret cache")
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {

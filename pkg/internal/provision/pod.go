@@ -3,7 +3,6 @@ package provision
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,9 +53,9 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	if err == nil {
 		return summarise(made), nil
 	}
-	refusal := refusalOf(err)
+	refusal := podstate.RefusalOf(err)
 	if refusal == "" && !apierrors.IsAlreadyExists(err) {
-		return nil, fmt.Errorf("creating the pod: %w", err)
+		return nil, p.failed(ctx, runner, record.PodCreationFailed, fmt.Errorf("creating the pod: %w", err))
 	}
 	// Admission comes before the check of the name, so a full quota may be full of this very pod.
 	existing, readErr := client.Get(ctx, runner.Name, metav1.GetOptions{})
@@ -70,6 +69,9 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	case found.record != runner.UID:
 		return nil, p.retire(ctx, runner, record.RecordLost, "a pod of its name was there before it")
 	case !found.usable:
+		if state := podstate.Read(existing, p.Clock.Now()); state.Ended {
+			return nil, p.retire(ctx, runner, state.Reason, state.Message)
+		}
 		return nil, p.retire(ctx, runner, record.PodLost, "its pod ended before it was registered")
 	default:
 		return p.unlessOvertaken(ctx, runner, found)
@@ -87,15 +89,4 @@ func (p *Provisioner) unlessOvertaken(ctx context.Context, runner *record.Runner
 		return nil, p.awaitTwin(ctx, current)
 	}
 	return found, nil
-}
-
-// refusalOf is empty unless the API server has said no for a reason that a retry will not mend.
-func refusalOf(err error) record.Reason {
-	switch {
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "quota"):
-		return record.QuotaExceeded
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		return record.PodRefused
-	}
-	return ""
 }

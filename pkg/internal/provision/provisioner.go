@@ -182,9 +182,12 @@ func (p *Provisioner) changeAndCount(ctx context.Context, runner *record.Runner,
 // refused blocks the runner if the fault is a lasting one, and else hands the fault back.
 func (p *Provisioner) refused(ctx context.Context, runner *record.Runner, err error) error {
 	if access, ok := errors.AsType[*github.AccessError](err); ok {
-		return p.block(ctx, runner, record.Reason(access.Reason), access.Message)
+		return p.block(ctx, runner, record.Reason(access.Reason), access.Error())
 	}
-	return err
+	if errors.As(err, new(*github.WaitError)) {
+		return err
+	}
+	return p.failed(ctx, runner, record.RegistrationFailed, err)
 }
 
 // retire gives up on a runner that has not started. The next ticket replaces it.

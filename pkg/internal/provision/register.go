@@ -18,6 +18,7 @@ import (
 	"startline.dev/startline/pkg/internal/bus"
 	"startline.dev/startline/pkg/internal/github"
 	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/internal/podstate"
 	"startline.dev/startline/pkg/internal/record"
 	"startline.dev/startline/pkg/internal/runnerpod"
 )
@@ -144,20 +145,15 @@ func (p *Provisioner) deliver(ctx context.Context, w *work, config string) error
 		Data:      map[string][]byte{runnerpod.ConfigKey: []byte(config)},
 	}
 	passing := func(err error) bool {
-		return ctx.Err() == nil && !apierrors.IsAlreadyExists(err) && refusalOf(err) == ""
+		return ctx.Err() == nil && !apierrors.IsAlreadyExists(err) && podstate.RefusalOf(err) == ""
 	}
 	err := retry.OnError(persist, passing, func() error {
 		_, err := p.Kube.Secrets(w.runner.Namespace).Create(ctx, secret, metav1.CreateOptions{})
 		return err
 	})
 	switch {
-	case refusalOf(err) != "":
-		// Only the kind of refusal is kept: an admission webhook's message may quote the Secret.
-		starting := *w.runner
-		starting.Phase = v1alpha1.RunnerStarting
-		return p.retire(ctx, &starting, record.ContainerConfig, fmt.Sprintf("the API server refused its Secret (%s)", refusalOf(err)))
 	case err != nil && !apierrors.IsAlreadyExists(err):
-		return fmt.Errorf("creating the Secret: %w", err)
+		return p.secretFailed(ctx, w.runner, secret, err)
 	case w.pod.scheduled:
 		return p.Kube.WakePod(ctx, w.runner.Ref(), p.Clock.Now())
 	}

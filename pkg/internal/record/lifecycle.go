@@ -28,9 +28,7 @@ func (r *Runner) Blocked() bool {
 	return r.Phase == v1alpha1.RunnerRequested && r.Waiting != "" && !r.waitsOnPod()
 }
 
-func (r *Runner) waitsOnPod() bool {
-	return r.Waiting == Unschedulable || r.Waiting == ImagePull || r.Waiting == ContainerConfig
-}
+func (r *Runner) waitsOnPod() bool { return r.Waiting == Unschedulable || r.Waiting.BlocksContainer() }
 
 // Took tells whether the job's record names this runner, and not an earlier one whose record was
 // deleted and whose name was issued again.

@@ -11,11 +11,18 @@ const (
 	Unschedulable Reason = "Unschedulable"
 	// ImagePull is also why a runner ends when its image never arrives.
 	ImagePull Reason = "ImagePullFailed"
-	// ContainerConfig means that something the pod refers to, other than its own Secret, is missing.
+	// ContainerConfig means that the kubelet cannot create a container, for any cause but the runner's late Secret.
 	ContainerConfig Reason = "ContainerConfigInvalid"
 	QuotaExceeded   Reason = "QuotaExceeded"
 	// PodRefused covers admission and an invalid template.
 	PodRefused Reason = "PodRefused"
+	// ContainerCrashing means that a sidecar, such as dind, is in CrashLoopBackOff.
+	ContainerCrashing Reason = "ContainerCrashing"
+	// PodSetupFailed is what only the pod's Events tell, such as a volume that cannot be mounted.
+	PodSetupFailed Reason = "PodSetupFailed"
+	// PodCreationFailed and RegistrationFailed are errors of the API server and of GitHub that a retry may mend.
+	PodCreationFailed  Reason = "PodCreationFailed"
+	RegistrationFailed Reason = "RegistrationFailed"
 )
 
 // Why a runner ended in the normal course of things.
@@ -40,8 +47,9 @@ const (
 	ExitedEarly  Reason = "ExitedEarly"
 	StartTimeout Reason = "StartTimeout"
 	NeverOnline  Reason = "NeverOnline"
-	// NoJobTaken means that the runner was online beside a queued job for long, in a pool where nothing runs.
-	NoJobTaken Reason = "NoJobTaken"
+	// PodRejected means that the kubelet turned the pod away.
+	PodRejected   Reason = "PodRejected"
+	SecretRefused Reason = "SecretRefused"
 
 	Evicted     Reason = "Evicted"
 	PodLost     Reason = "PodLost"
@@ -52,15 +60,21 @@ const (
 	RecordLost       Reason = "RecordLost"
 )
 
-var (
-	normalEnds    = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, Dropped}
-	startFailures = []Reason{ImagePull, ContainerConfig, Crashed, OutOfMemory, Outdated, ExitedEarly, StartTimeout, NeverOnline, NoJobTaken}
-)
+var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, Dropped}
+
+// BlocksContainer tells whether the reason is that of a pod that has a node, but cannot start its containers.
+func (r Reason) BlocksContainer() bool {
+	return r == ImagePull || r == ContainerConfig || r == ContainerCrashing || r == PodSetupFailed
+}
+
+// Transient tells whether the reason is an error that a retry may mend.
+func (r Reason) Transient() bool { return r == PodCreationFailed || r == RegistrationFailed }
 
 // Failed tells whether the runner ended badly, so that its record is worth keeping.
 func (r *Runner) Failed() bool { return !slices.Contains(normalEnds, r.Reason) }
 
-// FailedToStart tells whether the runner ended, before any job, in a way that the next one probably will too.
+// FailedToStart tells whether the runner ended badly, for any reason, before it had shown that it works.
+// Being online shows that, unless the runner's own container then failed.
 func (r *Runner) FailedToStart() bool {
-	return r.BusyAt.IsZero() && slices.Contains(startFailures, r.Reason)
+	return r.Failed() && r.BusyAt.IsZero() && (r.OnlineAt.IsZero() || slices.Contains([]Reason{Crashed, OutOfMemory, Outdated, ExitedEarly}, r.Reason))
 }

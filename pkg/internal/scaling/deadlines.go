@@ -13,7 +13,6 @@ const (
 	afterJobLimit = 2 * time.Minute
 	// unknownJobLimit is how long a runner may be Busy with no record of its job, before reap asks GitHub.
 	unknownJobLimit = 10 * time.Minute
-	noJobTakenLimit = 10 * time.Minute
 )
 
 // retireOverdue retires the runners that are past a deadline, and sorts the other free ones by revision.
@@ -64,24 +63,20 @@ func (c *count) missedDeadline(r *record.Runner) (record.Reason, string) {
 		return c.missedStart(r)
 	case !r.OfflineSince.IsZero():
 		return c.missedOnline(r)
-	case listening(r) && c.runners.busy == 0 && !c.jobs.oldest.IsZero():
-		if c.due(latest(r.OnlineAt, c.jobs.oldest, c.runners.lastJobAt).Add(noJobTakenLimit)) {
-			return record.NoJobTaken, "the runner was online for 10 minutes beside a queued job, and took none: the runner image may be outdated"
-		}
 	}
 	return "", ""
 }
 
 func (c *count) missedStart(r *record.Runner) (record.Reason, string) {
 	since := r.ScheduledAt
-	if since.IsZero() && containerStuck(r) {
+	if since.IsZero() && r.Waiting.BlocksContainer() {
 		since = r.WaitingSince
 	}
 	timeout := durationOr(c.Pool.Spec.StartupTimeout, defaultStartupTimeout)
 	switch {
 	case since.IsZero() || r.Waiting == record.Unschedulable || !c.due(latest(since, r.RegisteredAt).Add(timeout)):
 		return "", ""
-	case containerStuck(r):
+	case r.Waiting.BlocksContainer():
 		return r.Waiting, r.Message
 	}
 	return record.StartTimeout, "the runner's container did not start within " + timeout.String()
@@ -95,9 +90,4 @@ func (c *count) missedOnline(r *record.Runner) (record.Reason, string) {
 		return record.NeverOnline, "the runner's container ran, but GitHub did not see it online for 3 minutes"
 	}
 	return record.WentOffline, "GitHub saw the runner offline for 3 minutes"
-}
-
-// containerStuck tells whether the pod has a node, but its container cannot be made.
-func containerStuck(r *record.Runner) bool {
-	return r.Waiting == record.ImagePull || r.Waiting == record.ContainerConfig
 }

@@ -53,6 +53,7 @@ func Decide(in Input) Decision {
 	c.retireSurplus()
 	c.retireOutdated()
 	c.chooseProbe()
+	c.chooseInspection()
 	prospects, outOfNodes := c.prospects()
 	c.findOverflow(prospects, outOfNodes)
 	c.Room = c.room(prospects, outOfNodes)

@@ -111,7 +111,13 @@ func TestTemplateChange(t *testing.T) {
 	}
 	run(t, []row{
 		{"successors start first", func(s *scene) { standby(s, 2); old(s.busy()) }, "target 3; create 4 5"},
-		{"an old runner goes when a new one is ready", func(s *scene) { standby(s, 2); s.idle(); s.starting() }, "target 2; retire 2:Replaced"},
+		{"an old runner goes when a new one is online", func(s *scene) { standby(s, 2); s.online(sec); s.starting() }, "target 2; retire 2:Replaced"},
+		{"a running container is not enough", func(s *scene) { standby(s, 2); times(2, s.idle) }, "target 2"},
+		{"a full pool stops at the first failure", func(s *scene) { standby(s, 3); s.spec.MinRunners = 5; s.max(3); s.crashes(1, sec) }, "target 3"},
+		{"a quota frees one batch at a time", func(s *scene) {
+			standby(s, 4)
+			times(4, func() *record.Runner { return waits(s.requested(), record.QuotaExceeded, 0) })
+		}, "target 4; retire 4:Replaced; probe 5; QuotaExceeded; next 3s"},
 		{"a pending one goes at once", func(s *scene) { old(s.starting()); s.queued() }, "target 1; create 2; retire 1:Replaced"},
 		{"a full pool goes a quarter at a time", func(s *scene) { standby(s, 8); s.max(8) }, "target 8; retire 8:Replaced 7:Replaced"},
 		{"and waits for that quarter", func(s *scene) { standby(s, 2); s.max(2); s.Runners[1].Retire(record.Replaced, "", t0) }, "target 2"},
@@ -137,7 +143,7 @@ func TestDeadlines(t *testing.T) {
 	run(t, []row{
 		{"slow to start", one(func(s *scene) { s.starting().ScheduledAt = ago(9 * minute) }), "target 1; next 1m0s"},
 		{"too slow", one(func(s *scene) { s.starting().ScheduledAt = ago(10 * minute) }), "target 1; retire 1:StartTimeout"},
-		{"registered late", one(func(s *scene) { r := s.starting(); r.ScheduledAt, r.RegisteredAt = ago(time.Hour), t0 }), "target 1; next 10m0s"},
+		{"registered late", one(func(s *scene) { r := s.starting(); r.ScheduledAt, r.RegisteredAt = ago(time.Hour), t0 }), "target 1; next 30s"},
 		{"no image", one(func(s *scene) { waits(s.starting(), record.ImagePull, 10*minute) }), "target 1; retire 1:ImagePullFailed"},
 		{"no node is no failure", one(func(s *scene) { waits(s.starting(), record.Unschedulable, time.Hour) }), "target 1"},
 		{"offline for a while", one(func(s *scene) { s.idle().OfflineSince = ago(minute) }), "target 1; next 2m0s"},
@@ -149,13 +155,7 @@ func TestDeadlines(t *testing.T) {
 		{"long after its job", func(s *scene) { done(s, 2*minute) }, "target 1; retire 1:Lingering"},
 		{"a veto starts the wait again", func(s *scene) { done(s, 5*minute).VetoedAt = t0 }, "target 1; next 2m0s"},
 		{"busy with no known job", func(s *scene) { s.idle().Veto(ago(10 * minute)) }, "target 1; retire 1:Lingering"},
-		{"online, and takes no job", func(s *scene) { s.online(10 * minute); s.queuedFor(10 * minute) }, "target 1; retire 1:NoJobTaken"},
-		{"unless another is busy", func(s *scene) { s.online(10 * minute); s.queuedFor(10 * minute); s.busy() }, "target 2"},
-		{"or took a job since", func(s *scene) {
-			s.online(10 * minute)
-			s.queuedFor(10 * minute)
-			s.finished().Claim("other", ago(minute))
-		}, "target 1; next 9m0s"},
+		{"a job that GitHub holds is no runner's fault", func(s *scene) { s.online(time.Hour); s.queuedFor(time.Hour) }, "target 1"},
 	})
 }
 

@@ -29,6 +29,14 @@ type Decision struct {
 	Probe *record.Runner
 	// Overflow lists the queued jobs, oldest first, that the pool has no runner for and will not get one for.
 	Overflow []*v1alpha1.WorkflowJob
+	// Held lists the queued jobs that GitHub does not hand out. Together they count as one.
+	Held []*v1alpha1.WorkflowJob
+	// Untaken lists the queued jobs, oldest first, that this pool's idle runners have had time to take.
+	Untaken []*v1alpha1.WorkflowJob
+	// Inspect is a runner whose trouble, if it has any, shows only in its pod's Events or its log, or nil.
+	Inspect *record.Runner
+	// BackingOff is true while the pool creates at most one runner at a time, because runners have failed to start.
+	BackingOff bool
 	// Room is how many more jobs the pool could take: none if it is full, failing, paused or deleted.
 	Room int
 	// Status is the pool's whole status after this count.

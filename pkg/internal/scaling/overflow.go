@@ -1,7 +1,6 @@
 package scaling
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -13,14 +12,7 @@ import (
 const nodeWait = 5 * time.Minute
 
 func (c *count) outOfNodes(r *record.Runner) bool {
-	if r.Waiting != record.Unschedulable {
-		return false
-	}
-	at := r.WaitingSince.Add(nodeWait)
-	if len(c.jobs.waiting) > 0 || len(c.runners.outdated) > 0 {
-		c.wakeAt(at)
-	}
-	return !at.After(c.Now)
+	return r.Waiting == record.Unschedulable && c.due(r.WaitingSince.Add(nodeWait))
 }
 
 // prospects counts the runners that a queued job can hope for, and tells whether others found no node.
@@ -30,7 +22,7 @@ func (c *count) prospects() (n int, outOfNodes bool) {
 		switch {
 		case c.outOfNodes(r):
 			outOfNodes = true
-		case !refused(r) && !containerStuck(r):
+		case !c.refused(r) && !r.Waiting.BlocksContainer():
 			n++
 		}
 	}
@@ -43,13 +35,21 @@ func (c *count) findOverflow(prospects int, outOfNodes bool) {
 	stopped := c.closed() || c.trouble != nil || c.limits.MaxRunners == 0
 	full := c.runners.slots+len(c.Create) >= c.limits.MaxRunners
 	if kept := prospects + c.runners.unexplained; len(c.jobs.waiting) > kept && (stopped || full || outOfNodes) {
-		sortOldestFirst(c.jobs.waiting)
+		slices.SortFunc(c.jobs.waiting, record.OldestFirst)
 		c.Overflow = append(c.Overflow, c.jobs.waiting[kept:]...)
 	}
 	if stopped && prospects == 0 {
-		c.Overflow = append(c.Overflow, c.jobs.held...)
+		c.Overflow = append(c.Overflow, c.Held...)
+		c.Untaken = nil
 	}
-	sortOldestFirst(c.Overflow)
+	slices.SortFunc(c.Overflow, record.OldestFirst)
+	if len(c.Untaken) > 0 {
+		// A job moves once, and the lack of a runner comes first.
+		c.Untaken = slices.DeleteFunc(c.Untaken, func(job *v1alpha1.WorkflowJob) bool {
+			_, overflows := slices.BinarySearchFunc(c.Overflow, job, record.OldestFirst)
+			return overflows
+		})
+	}
 }
 
 func (c *count) room(prospects int, outOfNodes bool) int {
@@ -70,13 +70,4 @@ func (c *count) room(prospects int, outOfNodes bool) int {
 		room = min(room, prospects-waiting)
 	}
 	return max(room, 0)
-}
-
-func sortOldestFirst(jobs []*v1alpha1.WorkflowJob) {
-	slices.SortFunc(jobs, func(a, b *v1alpha1.WorkflowJob) int {
-		if order := record.QueuedAt(a).Compare(record.QueuedAt(b)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.Name, b.Name)
-	})
 }

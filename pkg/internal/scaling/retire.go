@@ -1,10 +1,8 @@
 package scaling
 
 import (
-	"cmp"
 	"slices"
 
-	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/record"
 )
 
@@ -32,7 +30,7 @@ func (c *count) retireSurplus() {
 	if surplus <= 0 {
 		return
 	}
-	sortLeastReadyFirst(s.free)
+	slices.SortFunc(s.free, record.LeastReadyFirst)
 	overMaximum := s.busy + len(s.free) - c.limits.MaxRunners
 	kept := s.free[:0]
 	for i, r := range s.free {
@@ -50,50 +48,26 @@ func (c *count) retireSurplus() {
 	s.free = kept
 }
 
-// retireOutdated keeps an idle runner of an older revision until its successor can take a job, unless
-// the successor needs its slot, its node or its quota.
+// retireOutdated keeps an idle runner of an older revision until GitHub sees its successor online. Where
+// the successor needs its slot, its node or its quota, one batch goes first, and no more once a successor has failed.
 func (c *count) retireOutdated() {
 	s := &c.runners
 	if len(s.outdated) == 0 {
 		return
 	}
-	sortLeastReadyFirst(s.outdated)
+	slices.SortFunc(s.outdated, record.LeastReadyFirst)
 	idle := len(s.outdated) - tally(s.outdated, (*record.Runner).Pending)
-	underway := tally(s.free, func(r *record.Runner) bool {
-		return r.Pending() && r.Waiting != record.QuotaExceeded && !c.outOfNodes(r)
-	})
-	keep := min(idle, max(c.freeWanted()-(len(s.free)-underway), 0))
-	if lacking := c.shortfall() - len(c.Create); lacking > 0 && c.trouble == nil {
+	ready := tally(s.free, (*record.Runner).Listening)
+	starved := tally(s.free, func(r *record.Runner) bool { return r.Waiting == record.QuotaExceeded || c.outOfNodes(r) })
+	keep := min(idle, max(c.freeWanted()-ready, 0))
+	healthy := len(s.failures)+s.overdue == 0 && (c.trouble == nil || c.trouble.Reason == string(record.QuotaExceeded))
+	if lacking := max(c.shortfall()-len(c.Create), 0) + starved; lacking > 0 && healthy {
 		batch := (c.freeWanted() + replacementBatches - 1) / replacementBatches
-		inFlight := underway + len(c.Create) + s.replacing + len(s.outdated) - keep
+		inFlight := len(s.free) - ready - starved + len(c.Create) + s.retiring + len(s.outdated) - keep
 		keep -= min(keep, lacking, max(batch-inFlight, 0))
 	}
 	for _, r := range s.outdated[:len(s.outdated)-keep] {
 		c.retire(r, record.Replaced, "the pool's runner settings changed")
 	}
 	s.outdated = s.outdated[len(s.outdated)-keep:]
-}
-
-// sortLeastReadyFirst breaks ties by the highest ticket, so that scorers agree.
-func sortLeastReadyFirst(runners []*record.Runner) {
-	slices.SortFunc(runners, func(a, b *record.Runner) int {
-		// Names in a pool differ only in their number.
-		return cmp.Or(cmp.Compare(readiness(a), readiness(b)), cmp.Compare(len(b.Name), len(a.Name)), cmp.Compare(b.Name, a.Name))
-	})
-}
-
-func readiness(r *record.Runner) int {
-	switch {
-	case r.Phase == v1alpha1.RunnerRequested && r.Waiting != "":
-		return 0
-	case r.Phase == v1alpha1.RunnerRequested:
-		return 1
-	case r.Phase == v1alpha1.RunnerStarting && r.Waiting != "":
-		return 2
-	case r.Phase == v1alpha1.RunnerStarting:
-		return 3
-	case !r.OfflineSince.IsZero():
-		return 4
-	}
-	return 5
 }

@@ -20,17 +20,31 @@ const (
 	ReasonDeleting        = "Deleting"
 	ReasonInvalidTemplate = "InvalidTemplate"
 	ReasonInvalidPolicy   = "InvalidPolicy"
+	ReasonWriteRefused    = "WriteRefused"
 	ReasonRateLimited     = "RateLimited"
 	ReasonSlowScheduling  = "SlowNodeScaling"
 )
 
-const maxConditionBytes = 1024
+const maxCauseBytes = 800
 
 func (c *count) report() {
 	c.Status.ObservedGeneration, c.Status.Target = c.Pool.Generation, int32(c.target)
-	status, reason, message := c.ready()
-	c.setCondition(v1alpha1.ConditionReady, status, reason, message)
-	if warning := runnerpod.Warning(c.Pool); warning != "" {
+	if p := c.readinessProblem(); p == nil {
+		c.Status.Problem = nil
+		c.setCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, ReasonReady, "The pool can start runners.")
+	} else {
+		status := metav1.ConditionFalse
+		if p.Reason == ReasonChecking {
+			status = metav1.ConditionUnknown
+		}
+		p.Cause = text.Truncate(p.Cause, maxCauseBytes)
+		c.Status.Problem = p
+		c.setCondition(v1alpha1.ConditionReady, status, p.Reason, p.Message())
+	}
+	if r := longestWaiting(c.runners.free, c.outOfNodes); r != nil {
+		p := problem(r.Waiting, "no node takes the runners' pods: "+r.Message)
+		c.setCondition(v1alpha1.ConditionWarning, metav1.ConditionTrue, p.Reason, p.Message())
+	} else if warning := runnerpod.Warning(c.Pool); warning != "" {
 		c.setCondition(v1alpha1.ConditionWarning, metav1.ConditionTrue, ReasonSlowScheduling, warning)
 	} else {
 		meta.RemoveStatusCondition(&c.Status.Conditions, v1alpha1.ConditionWarning)
@@ -38,24 +52,27 @@ func (c *count) report() {
 	c.Binding = c.binding(&c.Pool.Status, &c.Status)
 }
 
-func (c *count) ready() (status metav1.ConditionStatus, reason, message string) {
+// readinessProblem is the most direct reason for which the pool is not ready, or nil.
+func (c *count) readinessProblem() *v1alpha1.Problem {
 	access := c.Status.Access
 	switch {
 	case c.deleted():
-		return metav1.ConditionFalse, ReasonDeleting, "The pool is deleted, and goes when its running jobs have finished."
+		return &v1alpha1.Problem{Reason: ReasonDeleting, Cause: "The pool is deleted, and goes when its running jobs have finished."}
 	case c.closed():
-		return metav1.ConditionFalse, ReasonPaused, "The pool starts no runner until spec.paused is false."
+		return &v1alpha1.Problem{Reason: ReasonPaused, Cause: "The pool starts no runner until spec.paused is false."}
 	case c.trouble != nil:
-		return metav1.ConditionFalse, c.trouble.reason, c.trouble.message
+		return &c.trouble.Problem
 	case c.policyErr != nil:
-		return metav1.ConditionFalse, ReasonInvalidPolicy, c.policyErr.Error() + ". Until it is corrected, the pool scales without that entry."
+		return &v1alpha1.Problem{Reason: ReasonInvalidPolicy, Cause: c.policyErr.Error(), Fix: "Until it is corrected, the pool scales without that entry."}
 	case access == nil:
-		return metav1.ConditionUnknown, ReasonChecking, "The pool's credentials have not been checked yet."
+		return &v1alpha1.Problem{Reason: ReasonChecking, Cause: "The pool's credentials have not been checked yet."}
 	case access.RateLimitedUntil != nil && !c.due(access.RateLimitedUntil.Time):
-		return metav1.ConditionFalse, ReasonRateLimited,
-			"GitHub's rate limit is spent; work resumes at " + access.RateLimitedUntil.UTC().Format(time.RFC3339) + ". More credentials in spec.github.credentials share the load."
+		return &v1alpha1.Problem{
+			Reason: ReasonRateLimited, Cause: "GitHub's rate limit is spent; work resumes at " + access.RateLimitedUntil.UTC().Format(time.RFC3339),
+			Fix: "More credentials in spec.github.credentials share the load.",
+		}
 	}
-	return metav1.ConditionTrue, ReasonReady, "The pool can start runners."
+	return nil
 }
 
 func (c *count) setCondition(kind string, status metav1.ConditionStatus, reason, message string) {
@@ -63,7 +80,7 @@ func (c *count) setCondition(kind string, status metav1.ConditionStatus, reason,
 		Type:               kind,
 		Status:             status,
 		Reason:             reason,
-		Message:            text.Truncate(message, maxConditionBytes),
+		Message:            message,
 		ObservedGeneration: c.Pool.Generation,
 		LastTransitionTime: metav1.NewTime(c.Now.Truncate(time.Second)),
 	})

@@ -19,8 +19,6 @@ type supply struct {
 	// Neither kind stays in free.
 	outdated []*record.Runner
 	overdue  int
-	// replacing counts the Retiring runners that make way for a new revision.
-	replacing int
 
 	// claims holds, by job, when a runner's record named a job whose own record does not name the runner.
 	claims map[string]time.Time
@@ -28,12 +26,12 @@ type supply struct {
 	unexplained      int
 	unexplainedUntil time.Time
 
-	// lastJobAt is when any runner last took a job.
-	lastJobAt time.Time
+	// lastTakenArrival is the latest time at which a job came to the pool that a runner has since taken.
+	lastTakenArrival time.Time
+	lastRegisteredAt time.Time
 	// These are about the current revision only.
 	failures      []*record.Runner
 	lastWorkedAt  time.Time
-	lastTookAt    time.Time
 	lastRunningAt time.Time
 }
 
@@ -82,9 +80,6 @@ func (c *count) countRunners(work work) {
 		switch {
 		case r.Ending():
 			s.retiring++
-			if r.Reason == record.Replaced {
-				s.replacing++
-			}
 		case hasJob(r, work[i]):
 			s.busy++
 		case r.Pending():
@@ -99,11 +94,14 @@ func (c *count) countRunners(work work) {
 // noteHistory gathers what a runner, live or not, says about jobs and about the pool's health.
 func (c *count) noteHistory(r *record.Runner, job *v1alpha1.WorkflowJob) {
 	s := &c.runners
+	s.lastRegisteredAt = latest(s.lastRegisteredAt, r.RegisteredAt)
 	tookAt := r.BusyAt
 	if job != nil {
 		tookAt = earliest(tookAt, job.Status.StartedAt.Time)
+		if job.Status.QueuedAt != nil {
+			s.lastTakenArrival = latest(s.lastTakenArrival, record.ArrivedAt(job))
+		}
 	}
-	s.lastJobAt = latest(s.lastJobAt, tookAt)
 
 	switch {
 	case r.Job != "" && (job == nil || job.Name != r.Job):
@@ -126,7 +124,6 @@ func (c *count) noteHistory(r *record.Runner, job *v1alpha1.WorkflowJob) {
 		}
 	default:
 		s.lastWorkedAt = latest(s.lastWorkedAt, tookAt, r.OnlineAt)
-		s.lastTookAt = latest(s.lastTookAt, tookAt)
 		s.lastRunningAt = latest(s.lastRunningAt, r.RunningAt)
 	}
 }

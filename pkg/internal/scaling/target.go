@@ -101,7 +101,7 @@ func (c *count) explain(w wish) string {
 	if w.runners > limits.MaxRunners && c.target == limits.MaxRunners {
 		why += fmt.Sprintf(", capped at %d", limits.MaxRunners)
 	}
-	if held := len(c.jobs.held); held > 1 {
+	if held := len(c.Held); held > 1 {
 		why += fmt.Sprintf("; %d jobs that GitHub holds back count as 1", held)
 	}
 	if limits.Schedule != "" {

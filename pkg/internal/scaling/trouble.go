@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/internal/record"
 )
 
@@ -18,43 +18,24 @@ const (
 	// A refused runner is tried again after half the time that it has waited, within these bounds.
 	firstRetry = 3 * time.Second
 	maxRetry   = time.Minute
+	// TransientGrace is how long an error that a retry may mend must last to count as trouble.
+	TransientGrace = 20 * time.Second
+	// inspectAfter is how long a pod may take to start before its Events are read.
+	inspectAfter = 30 * time.Second
 )
 
 // trouble is why a pool's runners cannot start. Such a pool tries one runner at a time.
 type trouble struct {
-	reason, message string
+	v1alpha1.Problem
 	// mayProbe is true if no attempt is under way, so that one runner may be created from probeAt on.
 	mayProbe bool
 	probeAt  time.Time
 }
 
-// fixes tell a pool's owner what to do about each reason.
-var fixes = map[record.Reason]string{
-	record.ImagePull:       "Check the image's name, tag and pull secrets in spec.template",
-	record.ContainerConfig: "Create the Secret or ConfigMap that the pod refers to, or correct spec.template",
-	record.QuotaExceeded:   "Runners start as the ResourceQuota frees up; raise it, or lower spec.maxRunners",
-	record.PodRefused:      "Change spec.template, or the namespace's admission policy",
-	record.Crashed:         "Check the runner container's image and command in spec.template",
-	record.OutOfMemory:     "Raise the runner container's memory limit in spec.template",
-	record.Outdated:        "Use a newer runner image in spec.template",
-	record.NoJobTaken:      "Use a newer runner image in spec.template, and check that the runner group admits the job",
-	record.ExitedEarly:     "Check the runner image, and that its pods can reach GitHub",
-	record.NeverOnline:     "Check that runner pods can reach GitHub: network policy, proxy and CA bundle",
-	record.StartTimeout:    "Check the pod's volumes and init containers, or raise spec.startupTimeout",
-}
-
-func newTrouble(reason record.Reason, cause string) *trouble {
-	message := cmp.Or(cause, string(reason))
-	if fix := fixes[reason]; fix != "" {
-		message = strings.TrimRight(message, ". ") + ". " + fix + "."
-	}
-	return &trouble{reason: string(reason), message: message}
-}
-
 // diagnose reports the most direct cause, and lets a probe through only if every cause does.
 func (c *count) diagnose() {
 	c.forgive()
-	for _, t := range []*trouble{c.badTemplate(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts()} {
+	for _, t := range []*trouble{c.badTemplate(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts()} {
 		if c.trouble == nil {
 			c.trouble = t
 		} else if t != nil {
@@ -68,7 +49,17 @@ func (c *count) badTemplate() *trouble {
 	if c.templateErr == nil {
 		return nil
 	}
-	return &trouble{reason: ReasonInvalidTemplate, message: c.templateErr.Error()}
+	return &trouble{Problem: v1alpha1.Problem{Reason: ReasonInvalidTemplate, Cause: c.templateErr.Error(), Fix: "Correct the pool."}}
+}
+
+// writeRefused allows no probe: score tries the write again by itself.
+func (c *count) writeRefused() *trouble {
+	refusal := c.Status.Scaling.Refusal
+	if refusal == nil || c.deleted() {
+		return nil
+	}
+	c.wakeAt(c.Now.Add(TransientGrace))
+	return &trouble{Problem: *refusal}
 }
 
 func (c *count) noAccess() *trouble {
@@ -76,7 +67,7 @@ func (c *count) noAccess() *trouble {
 	if access == nil || access.Reason == "" || access.Reason == ReasonRateLimited || access.ObservedGeneration != c.Pool.Generation {
 		return nil
 	}
-	return &trouble{reason: access.Reason, message: access.Message, mayProbe: !c.attempting()}
+	return &trouble{Problem: v1alpha1.Problem{Reason: access.Reason, Cause: access.Message, Fix: access.Fix}, mayProbe: !c.attempting()}
 }
 
 // attempting tells whether some runner has yet to show that it works.
@@ -84,34 +75,58 @@ func (c *count) attempting() bool {
 	return c.runners.overdue > 0 || slices.ContainsFunc(c.runners.free, func(r *record.Runner) bool { return r.OnlineAt.IsZero() })
 }
 
-// refused leaves out rate limits, which provision waits out by itself.
-func refused(r *record.Runner) bool { return r.Blocked() && r.Waiting != ReasonRateLimited }
+// blocked leaves out rate limits and names that are taken, which provision waits out by itself.
+func blocked(r *record.Runner) bool {
+	return r.Blocked() && r.Waiting != ReasonRateLimited && r.ConflictAt.IsZero()
+}
+
+// refused tells whether a runner is blocked for a lasting cause. An error that a retry may mend lasts
+// once it has outlived its grace, with no other runner registered meanwhile.
+func (c *count) refused(r *record.Runner) bool {
+	return blocked(r) && (!r.Waiting.Transient() || !c.runners.lastRegisteredAt.After(r.WaitingSince) && c.due(r.WaitingSince.Add(TransientGrace)))
+}
 
 // refusal allows no new probe: the refused runner is the probe.
 func (c *count) refusal() *trouble {
-	if r := longestWaiting(c.runners.free, refused); r != nil {
-		return newTrouble(r.Waiting, r.Message)
+	if r := longestWaiting(c.runners.free, c.refused); r != nil {
+		return &trouble{Problem: problem(r.Waiting, r.Message)}
 	}
 	return nil
 }
 
 func (c *count) chooseProbe() {
-	if c.Probe = longestWaiting(c.runners.free, refused); c.Probe != nil {
+	if c.Probe = longestWaiting(c.runners.free, blocked); c.Probe != nil {
 		c.wakeAt(c.Now.Add(min(max(c.Now.Sub(c.Probe.WaitingSince)/2, firstRetry), maxRetry)))
+	}
+}
+
+// chooseInspection prefers a pod that is slow to start for no known cause, then one whose cause may have
+// passed, then a runner that leaves jobs untaken: if it is outdated, only its log says so.
+func (c *count) chooseInspection() {
+	for _, match := range []func(*record.Runner) bool{
+		func(r *record.Runner) bool {
+			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(inspectAfter))
+		},
+		func(r *record.Runner) bool { return r.Waiting == record.PodSetupFailed },
+		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken) > 0 },
+	} {
+		if c.Inspect = longestWaiting(c.runners.free, match); c.Inspect != nil {
+			return
+		}
 	}
 }
 
 // stuckContainer allows one more runner, which tells a bad node from a bad image.
 func (c *count) stuckContainer() *trouble {
 	stuck := longestWaiting(c.runners.free, func(r *record.Runner) bool {
-		return containerStuck(r) && !c.runners.lastRunningAt.After(r.WaitingSince)
+		return r.Waiting.BlocksContainer() && !c.runners.lastRunningAt.After(r.WaitingSince)
 	})
 	if stuck == nil {
 		return nil
 	}
-	t := newTrouble(stuck.Waiting, stuck.Message)
+	t := &trouble{Problem: problem(stuck.Waiting, stuck.Message)}
 	t.mayProbe = !slices.ContainsFunc(c.runners.free, func(r *record.Runner) bool {
-		return r != stuck && r.Pending() && (!containerStuck(r) || !r.RequestedAt.Before(stuck.WaitingSince))
+		return r != stuck && r.Pending() && (!r.Waiting.BlocksContainer() || !r.RequestedAt.Before(stuck.WaitingSince))
 	})
 	return t
 }
@@ -146,24 +161,24 @@ func (c *count) forgive() {
 // clears tells whether some runner has shown a failure to be past. One that worked beside it shows
 // that the fault was its node's; but a runner that is too old does come online.
 func (s *supply) clears(failure *record.Runner) bool {
-	switch failure.Reason {
-	case record.NoJobTaken:
-		return s.lastTookAt.After(failure.RetiredAt)
-	case record.Outdated:
+	if failure.Reason == record.Outdated {
 		return s.lastWorkedAt.After(failure.RetiredAt)
-	default:
-		return s.lastWorkedAt.After(failure.RequestedAt)
 	}
+	return s.lastWorkedAt.After(failure.RequestedAt)
 }
 
 // failedStarts doubles the wait with each failed probe, not with each runner of a failed burst.
 func (c *count) failedStarts() *trouble {
 	failures := c.runners.failures
-	var failingSince time.Time
-	wait := firstBackOff
-	for i, r := range failures {
+	var failingSince, countedAt time.Time
+	wait, inARow := firstBackOff, 0
+	for _, r := range failures {
+		// One lost node takes many runners at once, and says no more about the pool than one of them.
+		if ownFault(r.Reason) || !r.RequestedAt.Before(countedAt) {
+			inARow, countedAt = inARow+1, r.RetiredAt
+		}
 		switch {
-		case failingSince.IsZero() && (i+1 >= failuresInARow || conclusive(r.Reason)):
+		case failingSince.IsZero() && (inARow >= failuresInARow || conclusive(r.Reason)):
 			failingSince = r.RetiredAt
 		case !failingSince.IsZero() && r.RequestedAt.After(failingSince):
 			wait = min(2*wait, maxBackOff)
@@ -172,14 +187,21 @@ func (c *count) failedStarts() *trouble {
 	if failingSince.IsZero() {
 		return nil
 	}
+	c.BackingOff = true
 	last := failures[len(failures)-1]
-	t := newTrouble(last.Reason, fmt.Sprintf("runner %s failed to start: %s", last.Name, cmp.Or(last.Message, string(last.Reason))))
-	t.mayProbe, t.probeAt = !c.attempting(), last.RetiredAt.Add(wait)
-	return t
+	return &trouble{
+		Problem:  problem(last.Reason, fmt.Sprintf("runner %s failed to start: %s", last.Name, cmp.Or(last.Message, string(last.Reason)))),
+		mayProbe: !c.attempting(), probeAt: last.RetiredAt.Add(wait),
+	}
 }
 
 // conclusive tells whether one failure is enough: its cause is certain, or it took minutes in which
 // no other runner worked.
 func conclusive(reason record.Reason) bool {
-	return reason != record.Crashed && reason != record.OutOfMemory && reason != record.ExitedEarly
+	return reason.BlocksContainer() || slices.Contains([]record.Reason{record.Outdated, record.SecretRefused, record.StartTimeout, record.NeverOnline}, reason)
+}
+
+// ownFault tells whether a failure lies in the runner's own pod, so that each one counts.
+func ownFault(reason record.Reason) bool {
+	return slices.Contains([]record.Reason{record.Crashed, record.OutOfMemory, record.ExitedEarly, record.PodRejected}, reason)
 }

@@ -46,16 +46,22 @@ func TestBackOff(t *testing.T) {
 			s.failed(record.StartTimeout, 0).RequestedAt = ago(10 * minute)
 			s.busySince(9 * minute)
 		}), "target 3; create 3 4"},
-		{"being online does not clear an image that takes no job", func(s *scene) {
-			s.spec.MinRunners = 1
-			s.failed(record.NoJobTaken, 0).RequestedAt = ago(11 * minute)
-			s.online(9 * minute)
-		}, "target 1; NoJobTaken"},
-		{"nor does a probe that comes online later", func(s *scene) {
-			s.spec.MinRunners = 1
-			s.failed(record.NoJobTaken, 2*minute)
-			s.online(minute)
-		}, "target 1; NoJobTaken"},
+		{"a kubelet that rejects every pod", withTwoJobs(func(s *scene) {
+			times(3, func() *record.Runner { return s.failed(record.PodRejected, sec) })
+		}), "target 2; overflow 1 2; PodRejected; next 9s"},
+		{"a node that takes many starting runners with it", withTwoJobs(func(s *scene) {
+			times(5, func() *record.Runner { return s.failed(record.PodLost, sec) })
+		}), "target 2; create 6 7"},
+		{"any reason that ends one replacement after another", withTwoJobs(func(s *scene) {
+			for i := range time.Duration(3) {
+				s.failed("SomethingNew", 3*i*sec)
+			}
+		}), "target 2; overflow 1 2; SomethingNew; next 10s"},
+		{"but not runners that were online", withTwoJobs(func(s *scene) {
+			for i := range time.Duration(3) {
+				s.failed(record.Evicted, 3*i*sec).OnlineAt = ago(time.Hour)
+			}
+		}), "target 2; create 4 5"},
 	})
 }
 
@@ -80,6 +86,13 @@ func TestRefusals(t *testing.T) {
 			waits(s.requested(), record.PodRefused, sec)
 			waits(s.requested(), record.PodRefused, time.Hour)
 		}), "target 2; overflow 1 2; probe 2; PodRefused; next 1m0s"},
+		{"an error may pass", withTwoJobs(func(s *scene) { waits(s.requested(), record.PodCreationFailed, 0) }), "target 2; create 2; probe 1; next 3s"},
+		{"or last", withTwoJobs(func(s *scene) { waits(s.requested(), record.PodCreationFailed, 20*sec) }), "target 2; overflow 1 2; probe 1; PodCreationFailed; next 10s"},
+		{"unless others get through", withTwoJobs(func(s *scene) {
+			waits(s.requested(), record.RegistrationFailed, 20*sec)
+			s.idle().RegisteredAt = t0
+		}), "target 2; probe 1; next 10s"},
+		{"refused records", withTwoJobs(func(s *scene) { s.status.Scaling.Refusal = &v1alpha1.Problem{Reason: ReasonWriteRefused} }), "target 2; overflow 1 2; WriteRefused; next 20s"},
 		{"a surplus runner is not tried", func(s *scene) { waits(s.requested(), record.QuotaExceeded, 0) }, "target 0; retire 1:Surplus; QuotaExceeded"},
 		{"a rate limit is no refusal", withTwoJobs(func(s *scene) { waits(s.requested(), ReasonRateLimited, 0) }), "target 2; create 2"},
 		{"an image error shows at once", withTwoJobs(func(s *scene) { waits(s.starting(), record.ImagePull, 0) }), "target 2; create 2; overflow 2; ImagePullFailed; next 10m0s"},

@@ -55,7 +55,7 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 		return s.release(ctx, p.Pool)
 	}
 	if err := s.adopt(ctx, &p, m); err != nil {
-		return err
+		return s.writeFailed(ctx, p.Pool, err)
 	}
 	if p.Binding {
 		if err := s.storeStatus(ctx, &p, m); err != nil {
@@ -65,12 +65,13 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	s.noteRoom(ref, &p, m)
 	// Nothing is retired or moved on a view that creating has shown to be out of date.
 	if err := s.create(ctx, &p, m); err != nil {
-		return err
+		return s.writeFailed(ctx, p.Pool, err)
 	}
 	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.remind(ctx, ref, &p, m))
 	if err != nil {
 		return err
 	}
+	s.inspect(ctx, p.Inspect, m)
 	return s.finishPass(ctx, ref, &p, m)
 }
 

@@ -145,6 +145,10 @@ func (s *Scorer) writeJob(ctx context.Context, job *v1alpha1.WorkflowJob, news r
 			return nil, err
 		}
 		stored, err = s.Kube.Jobs(s.SystemNamespace).Create(ctx, job, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			// The event fails all the same, so that it is tried again.
+			_ = s.writeFailed(ctx, s.view.Pool(record.ParseRef(job.Status.Pool)), err)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -30,9 +30,14 @@ type memo struct {
 	// staleSince is set while the stored status is out of date.
 	staleSince guarded[time.Time]
 
+	// failingSince is when a write first failed with an error that a retry may mend.
+	failingSince guarded[time.Time]
+
 	// The rest belongs to the count under way.
 	anchor        types.UID
 	anchorSeenAt  time.Time
+	refusedAt     time.Time
+	inspectedAt   time.Time
 	accessAskedOf string
 	probed        string
 	targetEvents  *rate.Limiter

@@ -31,8 +31,11 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, m *memo) error {
 	if pool == nil || pool.DeletionTimestamp != nil {
 		return nil
 	}
+	if pool.Status.Scaling.Refusal != nil {
+		return s.retryRefused(ctx, pool, m)
+	}
 	if !slices.Contains(pool.Finalizers, plan.Finalizer) {
-		patched, err := s.setFinalizers(ctx, pool, append(slices.Clone(pool.Finalizers), plan.Finalizer))
+		patched, err := s.setFinalizers(ctx, pool, withFinalizer(pool))
 		if err != nil {
 			return err
 		}
@@ -52,6 +55,13 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, m *memo) error {
 		p.Status.Anchor, p.Binding = uid, true
 	}
 	return nil
+}
+
+func withFinalizer(pool *placement.Pool) []string {
+	if slices.Contains(pool.Finalizers, plan.Finalizer) {
+		return pool.Finalizers
+	}
+	return append(slices.Clone(pool.Finalizers), plan.Finalizer)
 }
 
 func (s *Scorer) ensureAnchor(ctx context.Context, pool *placement.Pool) (types.UID, error) {

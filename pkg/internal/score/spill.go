@@ -43,7 +43,7 @@ func (s *Scorer) roomIn(pool *placement.Pool) int {
 
 // noteRoom has the pools whose jobs may want it look again, when this one has gained room.
 func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, m *memo) {
-	now := room{jobs: p.Room, overflowing: len(p.Overflow) > 0, version: inputVersion(p.Pool), at: s.Clock.Now()}
+	now := room{jobs: p.Room, overflowing: len(p.Overflow)+len(p.Untaken) > 0, version: inputVersion(p.Pool), at: s.Clock.Now()}
 	before := m.room.swap(now)
 	if now.jobs == 0 || now.jobs <= before.jobs && now.version == before.version {
 		return
@@ -63,7 +63,7 @@ func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, m *memo) {
 func (s *Scorer) spill(ctx context.Context, p *plan.Plan) error {
 	moves := p.Moves(s.view, s.roomIn)
 	return batch.Each(ctx, parallelWrites, moves[:min(len(moves), maxWritesPerPass)], func(move placement.Move) error {
-		job, err := s.Kube.UpdateJob(ctx, move.Apply())
+		job, err := s.Kube.UpdateJob(ctx, move.Apply(s.Clock.Now()))
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 			return nil
 		}

@@ -20,7 +20,7 @@ func (s *Scorer) heldUp(runner *record.Runner) bool {
 		}
 	}
 	// A refusal of the pod is over, now that there is one.
-	return runner.Blocked() && runner.Waiting != record.QuotaExceeded && runner.Waiting != record.PodRefused
+	return runner.Blocked() && runner.Waiting != record.QuotaExceeded && runner.Waiting != record.PodRefused && !runner.Waiting.Transient()
 }
 
 // wakeOnSecret holds the event until the runner's Secret exists, because the kubelet reports its

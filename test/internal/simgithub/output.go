@@ -25,6 +25,9 @@ func (s *Server) Output(process RunnerProcess) string {
 	}
 	out.WriteString("\n√ Connected to GitHub\n\n")
 	say(r.OnlineAt, "Listening for Jobs")
+	if process.Outdated || process.NeverTakesJob {
+		say(s.now, "An error occurred: Runner version v2.300.0 is deprecated and cannot receive messages.")
+	}
 	if j := s.jobs[r.JobID]; j != nil {
 		say(j.StartedAt, "Running job: "+j.Name)
 		if j.State == JobCompleted && r.running {

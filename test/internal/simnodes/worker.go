@@ -150,6 +150,7 @@ func (w *worker) bind() bool {
 
 func (w *worker) mountVolumes() bool {
 	for retry := firstMountRetry; !w.volumesExist(); retry = min(2*retry, lastMountRetry) {
+		w.publish(corev1.EventTypeWarning, "FailedMount", "MountVolume.SetUp failed: a Secret or ConfigMap was not found")
 		if !w.sleep(retry, nil) {
 			return false
 		}
