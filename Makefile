@@ -36,10 +36,10 @@ verify: ## Check generated files, formatting, go vet and the 32-bit build
 	hack/verify.sh
 
 demo: kube-assets ## Run a burst of jobs in the simulated world
-	@go run ./test/demo $(ARGS)
+	@go run ./hack/demo $(ARGS)
 
 dev: kube-assets ## Keep the simulated world up, for kubectl and curl
-	@go run ./test/dev $(ARGS)
+	@go run ./hack/dev $(ARGS)
 
 bench: kube-assets ## Measure bursts against a bare API client
 	go run ./test/bench $(ARGS)

@@ -9,31 +9,32 @@ import (
 	"slices"
 	"strings"
 
+	"startline.dev/startline/functions/exporter"
 	"startline.dev/startline/functions/provision"
 	"startline.dev/startline/functions/reap"
 	"startline.dev/startline/functions/score"
 	"startline.dev/startline/functions/source"
 	"startline.dev/startline/functions/sweep"
-	"startline.dev/startline/pkg/service"
+	"startline.dev/startline/pkg/runtime"
 )
 
-var all = service.Together(score.Role, provision.Role, reap.Role, sweep.Role)
+var all = runtime.Together(score.Role, provision.Role, reap.Role, sweep.Role)
 
-var roles = map[string]service.Role{
+var roles = map[string]runtime.Role{
 	"source":     source.Role,
 	"score":      score.Role,
 	"provision":  provision.Role,
 	"reap":       reap.Role,
 	"sweep":      sweep.Role,
 	"all":        all,
-	"exporter":   service.Exporter,
-	"standalone": service.Standalone(service.Together(source.Role, all)),
+	"exporter":   exporter.Role,
+	"standalone": runtime.Together(runtime.Standalone(runtime.Together(source.Role, all)), exporter.OnMetricsAddress),
 }
 
 // New makes the function whose role is in the variable ROLE; by default, all.
-func New() *service.Function {
+func New() *runtime.Function {
 	// The variable is read at Start, which is the first call that can report an error.
-	return service.New(func(rt *service.Runtime) error {
+	return runtime.New(func(rt *runtime.Runtime) error {
 		role, err := findRole(cmp.Or(os.Getenv("ROLE"), "all"))
 		if err != nil {
 			return fmt.Errorf("ROLE: %w", err)
@@ -43,18 +44,18 @@ func New() *service.Function {
 }
 
 // ForRole makes the function of the named role.
-func ForRole(name string, options ...service.Option) (*service.Function, error) {
+func ForRole(name string, options ...runtime.Option) (*runtime.Function, error) {
 	role, err := findRole(name)
 	if err != nil {
 		return nil, err
 	}
-	return service.New(role, options...), nil
+	return runtime.New(role, options...), nil
 }
 
 // Roles lists the names that ForRole takes.
 func Roles() []string { return slices.Sorted(maps.Keys(roles)) }
 
-func findRole(name string) (service.Role, error) {
+func findRole(name string) (runtime.Role, error) {
 	role := roles[strings.ToLower(strings.TrimSpace(name))]
 	if role == nil {
 		return nil, fmt.Errorf("there is no role %q; choose one of %s", name, strings.Join(Roles(), ", "))

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"startline.dev/startline/pkg/internal/kube"
+	"startline.dev/startline/pkg/kube"
 )
 
 // clusterFlags are kubectl's flags for choosing a cluster and a namespace.

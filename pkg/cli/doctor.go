@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"startline.dev/startline/pkg/internal/doctor"
+	"startline.dev/startline/pkg/cli/doctor"
 )
 
 var resultStyles = map[doctor.Result]style{doctor.OK: green, doctor.Warning: yellow, doctor.Failure: red, doctor.Skipped: faint}

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"startline.dev/startline/pkg/internal/doctor"
+	"startline.dev/startline/pkg/cli/doctor"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"startline.dev/startline/pkg/internal/arcimport"
-	"startline.dev/startline/pkg/internal/manifests"
+	"startline.dev/startline/pkg/cli/arcimport"
+	"startline.dev/startline/pkg/cli/manifests"
 )
 
 // importSource says where ARC's objects come from.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"startline.dev/startline/pkg/internal/manifests"
+	"startline.dev/startline/pkg/cli/manifests"
 )
 
 func newManifestsCommand(cluster *clusterFlags) *cobra.Command {

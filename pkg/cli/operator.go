@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 	"knative.dev/pkg/logging"
 
-	"startline.dev/startline/pkg/internal/github"
-	"startline.dev/startline/pkg/internal/overview"
+	"startline.dev/startline/pkg/cli/overview"
+	"startline.dev/startline/pkg/github"
 )
 
 const (
@@ -32,7 +32,7 @@ func (f *clusterFlags) cluster(notes io.Writer) (*overview.Cluster, error) {
 }
 
 // newHub reaches GitHub with the credentials that the operator may read.
-func newHub(cluster *overview.Cluster) *github.Hub {
+func newHub(cluster *overview.Cluster) *github.Clients {
 	return github.New(github.Options{Kube: cluster.Kube, Namespace: cluster.SystemNamespace})
 }
 

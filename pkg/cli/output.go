@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"startline.dev/startline/pkg/internal/text"
+	"startline.dev/startline/pkg/core/text"
 )
 
 // outputFormat is the value of -o. It is empty when a command should print for people.

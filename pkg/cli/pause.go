@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/overview"
+	"startline.dev/startline/pkg/cli/overview"
 )
 
 const drainInterval = time.Second

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/poolfile"
+	"startline.dev/startline/pkg/cli/poolfile"
 )
 
 var manifestExtensions = []string{"yaml", "yml", "json"}

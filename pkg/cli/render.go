@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/record"
-	"startline.dev/startline/pkg/internal/runnerpod"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/runnerpod"
 )
 
 func newRenderCommand(cluster *clusterFlags) *cobra.Command {

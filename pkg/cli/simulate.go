@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/internal/simulate"
-	"startline.dev/startline/pkg/internal/text"
+	"startline.dev/startline/pkg/cli/simulate"
+	"startline.dev/startline/pkg/core/text"
 )
 
 // simulationStart is a Monday, and fixed so that runs can be compared.

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"startline.dev/startline/pkg/internal/simulate"
+	"startline.dev/startline/pkg/cli/simulate"
 )
 
 const queueDepthSample = "../../config/samples/queue-depth.yaml"

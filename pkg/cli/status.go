@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"startline.dev/startline/pkg/internal/overview"
+	"startline.dev/startline/pkg/cli/overview"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"startline.dev/startline/pkg/internal/text"
+	"startline.dev/startline/pkg/core/text"
 )
 
 const columns = text.Columns

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"startline.dev/startline/pkg/internal/poolfile"
-	"startline.dev/startline/pkg/internal/runnerpod"
-	"startline.dev/startline/pkg/internal/text"
+	"startline.dev/startline/pkg/cli/poolfile"
+	"startline.dev/startline/pkg/core/runnerpod"
+	"startline.dev/startline/pkg/core/text"
 )
 
 // validation is what validate prints.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"startline.dev/startline/pkg/internal/explain"
+	"startline.dev/startline/pkg/cli/explain"
 )
 
 // whyOutput has the same shape for a job and for a run.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 // unpaced has no nodes, like the floor: their work is not the autoscaler's.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 // byProcess holds a sample for each process, by name.

@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"startline.dev/startline/test/internal/child"
+	"startline.dev/startline/test/child"
 )
 
 const startTimeout = 3 * time.Minute

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"startline.dev/startline/test/internal/child"
+	"startline.dev/startline/test/child"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"startline.dev/startline/test/internal/child"
+	"startline.dev/startline/test/child"
 )
 
 const pollInterval = 50 * time.Millisecond

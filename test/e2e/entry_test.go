@@ -10,9 +10,9 @@ import (
 
 	function "startline.dev/startline"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/service"
-	"startline.dev/startline/test/internal/child"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/test/child"
+	"startline.dev/startline/test/world"
 )
 
 // funcInstance is what Knative's function runtime looks for in the value that New returns.
@@ -110,7 +110,7 @@ func TestEveryRoleServesItsHealthChecks(t *testing.T) {
 	for _, role := range []world.Role{world.Source, world.Score, world.Provision, world.Reap, world.Sweep, world.All, world.Standalone} {
 		address, err := child.FreeAddress()
 		w.Must(err)
-		f, err := function.ForRole(string(role), service.WithConfig(service.Config{
+		f, err := function.ForRole(string(role), runtime.WithConfig(runtime.Config{
 			ListenAddress: address, Sink: w.Broker.URL(), Kubeconfig: w.Kubeconfig, WebhookSecret: w.WebhookSecret,
 			SystemNamespace: w.SystemNamespace, RunnerNamespaces: w.RunnerNamespaces, LogLevel: "error",
 		}))

@@ -17,9 +17,9 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/simnodes"
+	"startline.dev/startline/test/world"
 )
 
 // forgeJob tells score something about a job that GitHub never said. server is its repository's.

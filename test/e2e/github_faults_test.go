@@ -9,9 +9,9 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/service"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 func TestALostRegistrationReplyCostsOneRegistrationAndSparesTheLiveRunner(t *testing.T) {
@@ -140,7 +140,7 @@ func TestTheWebhookSecretRotatesWithNoLostDelivery(t *testing.T) {
 	const before, after = "the-secret-before-rotation", "the-secret-after-rotation"
 	var secrets atomic.Value
 	secrets.Store(before)
-	s := newScene(t, world.Options{WebhookSecret: before, Configure: func(_ world.Role, c *service.Config) { c.WebhookSecret = secrets.Load().(string) }})
+	s := newScene(t, world.Options{WebhookSecret: before, Configure: func(_ world.Role, c *runtime.Config) { c.WebhookSecret = secrets.Load().(string) }})
 	s.Monitor.Protect(after)
 	s.CreatePool("linux")
 	accept := func(lines ...string) {

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/simnodes"
+	"startline.dev/startline/test/world"
 )
 
 func linuxLabels(p *v1alpha1.RunnerPool) { p.Spec.Labels = []string{"self-hosted", "linux"} }

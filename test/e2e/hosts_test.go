@@ -23,11 +23,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/test/child"
 	"startline.dev/startline/test/controlplane"
-	"startline.dev/startline/test/internal/child"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/simnodes"
+	"startline.dev/startline/test/world"
 )
 
 // githubSite is one of several GitHubs. Its pool has a namespace of its own, whose nodes connect to it.

@@ -12,9 +12,9 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/service"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 func TestAFailedRunnersRecordExplainsItForADay(t *testing.T) {
@@ -140,7 +140,7 @@ func TestDeadLettersAreLoggedCountedAndMadeUpFor(t *testing.T) {
 
 func TestJobsPastMaxQueuedJobsAreRefusedAndFoundLater(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, world.Options{Configure: func(_ world.Role, c *service.Config) { c.MaxQueuedJobs = 2 }})
+	s := newScene(t, world.Options{Configure: func(_ world.Role, c *runtime.Config) { c.MaxQueuedJobs = 2 }})
 	s.CreatePool("linux")
 	s.GitHub.PauseAssignment()
 	s.QueueJobs("linux", 2, 0)

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"startline.dev/startline/test/controlplane"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 // installFromACopy runs go install in a copy of the tree, which is no git checkout, and deletes the copy.

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 func TestTwentyJobsGetTwentyRunnersAndLeaveNothing(t *testing.T) {

@@ -18,10 +18,10 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/test/internal/child"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/child"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/simnodes"
+	"startline.dev/startline/test/world"
 )
 
 const monitoringFolder = "../../config/monitoring/"

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/service"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 // scraped holds a scrape's samples, without the prefix startline_ and the pools' namespace.
@@ -167,7 +167,7 @@ func TestStandaloneServesMetricsOnlyAtTheirOwnAddress(t *testing.T) {
 		t.Errorf("the public port answered /metrics with %d", reply.Status)
 	}
 
-	off := world.New(t, world.Options{Topology: world.StandaloneOnly, Configure: func(_ world.Role, c *service.Config) { c.MetricsAddress = "" }})
+	off := world.New(t, world.Options{Topology: world.StandaloneOnly, Configure: func(_ world.Role, c *runtime.Config) { c.MetricsAddress = "" }})
 	const line = "serving metrics"
 	if !strings.Contains(w.Services.Log(world.Standalone), line) || strings.Contains(off.Services.Log(world.Standalone), line) {
 		t.Errorf("want %q in the log with METRICS_ADDRESS, and only then", line)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 // watchBreaker cuts a service off from the API server for so long that its watches cannot resume.

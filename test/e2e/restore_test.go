@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"startline.dev/startline/test/controlplane"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 func TestRunnersStartAgainAfterEtcdIsRestored(t *testing.T) {

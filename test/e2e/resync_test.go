@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 func (s *scene) hasRecord(id int64) bool {

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 // scene is a world with the steps that the tests of faults share. Its pool is named linux.

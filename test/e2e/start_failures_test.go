@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/simnodes"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/simnodes"
+	"startline.dev/startline/test/world"
 )
 
 var (

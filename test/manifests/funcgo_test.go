@@ -14,8 +14,8 @@ import (
 	funchttp "knative.dev/func-go/http"
 
 	function "startline.dev/startline"
-	"startline.dev/startline/test/internal/child"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/child"
+	"startline.dev/startline/test/world"
 )
 
 // asFunction makes the test binary act as the program that `kn func` builds.

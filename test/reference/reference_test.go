@@ -15,15 +15,15 @@ func TestPagesNameEverything(t *testing.T) {
 	for what, tc := range map[string]struct{ page, sources, pattern, prefix string }{
 		"event types":        {"reference/events.md", "pkg/events", `= "((?:com|dev)\.[\w.]+)"`, ""},
 		"event data":         {"reference/events.md", "pkg/events", `json:"(\w+)`, ""},
-		"event extensions":   {"reference/events.md", "pkg/internal/bus", `Extension\w+ += "(\w+)"`, ""},
-		"runner annotations": {"reference/records.md", "pkg/internal/record", `\{p \+ "([\w-]+)"`, "startline.dev/"},
+		"event extensions":   {"reference/events.md", "pkg/runtime/bus", `Extension\w+ += "(\w+)"`, ""},
+		"runner annotations": {"reference/records.md", "pkg/core/record", `\{p \+ "([\w-]+)"`, "startline.dev/"},
 		"other metadata":     {"reference/records.md", "pkg", `"(startline\.dev/[a-z-]+)"`, ""},
-		"runner reasons":     {"reference/records.md", "pkg/internal/record", `Reason += "(\w+)"`, ""},
-		"access reasons":     {"reference/records.md", "pkg/internal/github/errors.go", `(?m)^\t\w+ += "(\w+)"`, ""},
-		"pool reasons":       {"reference/records.md", "pkg/internal/scaling", `Reason\w+ += "(\w+)"`, ""},
+		"runner reasons":     {"reference/records.md", "pkg/core/record", `Reason += "(\w+)"`, ""},
+		"access reasons":     {"reference/records.md", "pkg/github/errors.go", `(?m)^\t\w+ += "(\w+)"`, ""},
+		"pool reasons":       {"reference/records.md", "pkg/core/scaling", `Reason\w+ += "(\w+)"`, ""},
 		"phases":             {"reference/records.md", "pkg/apis", `Phase += "(\w+)"`, ""},
 		"job fields":         {"reference/records.md", "pkg/apis/v1alpha1/workflowjob.go", `(?m)//.*\n\t\w+ .*json:"(\w+)`, ""},
-		"metrics":            {"monitoring.md", "pkg/internal/metrics", `(?:describe|counter|histogram)\("(\w+)"`, "startline_"},
+		"metrics":            {"monitoring.md", "functions/exporter", `(?:describe|counter|histogram)\("(\w+)"`, "startline_"},
 	} {
 		t.Run(what, func(t *testing.T) {
 			page, err := fs.ReadFile(repository, "docs/"+tc.page)

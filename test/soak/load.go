@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"startline.dev/startline/test/internal/simclock"
-	"startline.dev/startline/test/internal/simgithub"
+	"startline.dev/startline/test/simclock"
+	"startline.dev/startline/test/simgithub"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/cloudevents/sdk-go/v2/types"
 	"k8s.io/utils/clock"
 
-	"startline.dev/startline/test/internal/simclock"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simclock"
+	"startline.dev/startline/test/world"
 )
 
 const (

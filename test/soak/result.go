@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/test/internal/simbroker"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simbroker"
+	"startline.dev/startline/test/world"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/test/controlplane"
-	"startline.dev/startline/test/internal/simclock"
-	"startline.dev/startline/test/internal/simgithub"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/simclock"
+	"startline.dev/startline/test/simgithub"
+	"startline.dev/startline/test/world"
 )
 
 const (

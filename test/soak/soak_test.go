@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"startline.dev/startline/test/controlplane"
-	"startline.dev/startline/test/internal/world"
+	"startline.dev/startline/test/world"
 )
 
 // About three jobs in a hundred lose both their start and their end, and each may cost a runner, so in

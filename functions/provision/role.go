@@ -1,0 +1,21 @@
+package provision
+
+import (
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/pkg/runtime/bus"
+)
+
+// Role routes provision's events.
+func Role(rt *runtime.Runtime) error {
+	if err := rt.NeedSinkAndCluster(); err != nil {
+		return err
+	}
+	provisioner := New(rt.Deps, rt.GitHub)
+	if _, standalone := rt.Deps.Sink.(*bus.Local); standalone {
+		provisioner.ShareBacklog()
+	}
+	runtime.On(rt, provisioner.Requested, events.RunnerRequested)
+	runtime.On(rt, provisioner.RegistrationDue, events.RegistrationDue)
+	return nil
+}

@@ -1,0 +1,124 @@
+package score
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/podstate"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/kube"
+	"startline.dev/startline/pkg/runtime/bus"
+	"startline.dev/startline/pkg/runtime/logs"
+)
+
+// Resource is what score reads of an ApiServerSource's data: a pod's state, or a pool's metadata.
+type Resource struct {
+	Kind     string            `json:"kind"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		NodeName string `json:"nodeName"`
+	} `json:"spec"`
+	Status corev1.PodStatus `json:"status"`
+}
+
+// Resource handles the news of a runner pod or a pool.
+func (s *Scorer) Resource(ctx context.Context, resource Resource) error {
+	about := bus.Received(ctx)
+	kind, deleted := cmp.Or(resource.Kind, about.Kind), about.Type == events.ResourceDeleted
+	ref := events.Ref{Namespace: resource.Metadata.Namespace, Name: resource.Metadata.Name}
+	if kind != "Pod" && kind != "RunnerPool" {
+		return bus.Bad("kind must be Pod or RunnerPool")
+	}
+	if err := cmp.Or(bus.CheckName("metadata.name", ref.Name), bus.CheckName("metadata.namespace", ref.Namespace)); err != nil {
+		return err
+	}
+	if s.view.pools[ref.Namespace] == nil {
+		return nil
+	}
+	if err := s.view.listed(ctx); err != nil {
+		return err
+	}
+	if kind == "RunnerPool" {
+		return s.poolChanged(logs.About(ctx, "pool", ref.String()), ref, resource.Metadata.ResourceVersion)
+	}
+	if !record.IsTicket(ref.Name) {
+		return nil
+	}
+	var hint *corev1.Pod
+	if !deleted {
+		hint = podstate.Essence(&corev1.Pod{ObjectMeta: resource.Metadata, Spec: corev1.PodSpec{NodeName: resource.Spec.NodeName}, Status: resource.Status})
+	}
+	return s.podChanged(logs.About(ctx, "runner", ref.Name), ref, hint)
+}
+
+// poolChanged counts even after the pool's own status write, which is cheap and writes nothing:
+// a process that has just started cannot tell that event from one about a new spec.
+func (s *Scorer) poolChanged(ctx context.Context, ref events.Ref, version string) error {
+	// The version may be forged, so it is waited for only briefly.
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = s.view.pools[ref.Namespace].WaitFor(brief, version)
+	return s.count(ctx, ref, false)
+}
+
+// podChanged takes the event's pod, nil if deleted, as a hint: most need no call at all.
+func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Pod) error {
+	now := s.Clock.Now()
+	state := podstate.Read(hint, now)
+	runner := s.view.runners[ref.Namespace].Get(ref.Name)
+	// A pod that got as far as that has a later record than Requested, so the watch may lag.
+	if runner == nil || runner.Phase == v1alpha1.RunnerRequested && (state.Running || state.Ended) {
+		var err error
+		if runner, err = s.Kube.FindRunner(ctx, ref); err != nil {
+			return err
+		}
+	}
+	leaving := hint == nil || hint.DeletionTimestamp != nil
+	switch {
+	// The second is a pod that provision made while reap was removing its runner.
+	case runner == nil, runner.Ending() && !leaving && !state.Ended && !state.Running:
+		return s.Emit(ctx, events.RunnerRetired, ref)
+	case hint == nil && runner.Phase == v1alpha1.RunnerRequested:
+		return s.Emit(ctx, events.RunnerRequested, ref)
+	}
+	ctx = logs.About(ctx, "pool", runner.PoolRef().String(), "job", runner.Job)
+	// An exit that is on record may be the retry of an event whose handler died before telling reap.
+	if podstate.Differs(runner, hint, now) || state.Ended && !leaving && runner.Live() {
+		if err := s.observe(ctx, runner); err != nil {
+			return err
+		}
+	}
+	if state.MissedSecret && runner.Pending() {
+		return s.wakeOnSecret(ctx, ref)
+	}
+	return nil
+}
+
+// observe brings a record in line with the pod that the API server has.
+func (s *Scorer) observe(ctx context.Context, runner *record.Runner) error {
+	pod, err := kube.Find(ctx, s.Kube.Pods(runner.Namespace), runner.Name)
+	if err != nil {
+		return fmt.Errorf("reading the pod: %w", err)
+	}
+	now, before := s.Clock.Now(), runner.Phase
+	if runner, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool { return podstate.Observe(r, pod, now) }); runner == nil {
+		return err
+	}
+	if runner.Phase != before {
+		logging.FromContext(logs.With(ctx, "job", runner.Job)).Infow("a runner's pod changed", "phase", runner.Phase, "reason", runner.Reason)
+	}
+	if runner.Phase == v1alpha1.RunnerRetiring {
+		if err := s.announce(ctx, events.RunnerRetired, runner); err != nil {
+			return err
+		}
+	}
+	return s.count(ctx, runner.PoolRef(), false)
+}

@@ -1,0 +1,88 @@
+// Package score decides: it records facts about jobs and pods, and creates and retires runners.
+// It never calls GitHub.
+package score
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/pkg/runtime/batch"
+	"startline.dev/startline/pkg/runtime/bus"
+	"startline.dev/startline/pkg/runtime/logs"
+)
+
+// parallelWrites bounds the writes of one count. It keeps score from outrunning provision, where a
+// backlog is open connections that time out, and not just records.
+const parallelWrites = 8
+
+// Scorer handles score's events. Any number may run at once.
+type Scorer struct {
+	*runtime.Deps
+	maxQueuedJobs int
+
+	view      *view
+	admission *admission
+	counts    batch.Group[events.Ref]
+	timers    *bus.Timers
+	// queue holds the counts that no event waits for.
+	queue workqueue.TypedDelayingInterface[events.Ref]
+	// changedAt is when the watches last showed a change to any pool.
+	changedAt guarded[time.Time]
+
+	mu    sync.Mutex
+	memos map[events.Ref]*memo
+}
+
+// New starts a scorer's watches.
+func New(in *runtime.Deps, maxQueuedJobs int) *Scorer {
+	s := &Scorer{
+		Deps:          in,
+		maxQueuedJobs: maxQueuedJobs,
+		admission:     newAdmission(),
+		timers:        in.NewTimers(),
+		memos:         map[events.Ref]*memo{},
+		queue:         workqueue.NewTypedDelayingQueue[events.Ref](),
+	}
+	s.view = newView(in)
+	s.view.follow(s.recount, s.recordLost)
+	in.Go(s.runQueue)
+	return s
+}
+
+// Synced returns once the scorer has seen every object.
+func (s *Scorer) Synced(ctx context.Context) error { return s.view.listed(ctx) }
+
+// PoolDue counts a pool now.
+func (s *Scorer) PoolDue(ctx context.Context, ref events.Ref) error {
+	if err := bus.CheckRef(ref, s.RunnerNamespaces); err != nil {
+		return err
+	}
+	return s.countAgain(logs.About(ctx, "pool", ref.String()), ref)
+}
+
+// PoolTimer counts a pool when its time has come, or sooner: the count passes on what is still to come.
+func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
+	if err := bus.CheckRef(timer.Ref, s.RunnerNamespaces); err != nil {
+		return err
+	}
+	if timer.At.IsZero() {
+		return bus.Bad("at is missing")
+	}
+	ctx = logs.About(ctx, "pool", timer.String())
+	if _, held := s.timers.Hold(ctx, timer.String(), timer.At); !held {
+		return nil
+	}
+	return s.countAgain(ctx, timer.Ref)
+}
+
+// countAgain is for events that say "something may have changed that no record shows".
+func (s *Scorer) countAgain(ctx context.Context, ref events.Ref) error {
+	m := s.memo(ref)
+	m.probeDue.Store(true)
+	return s.count(ctx, ref, s.Clock.Since(s.changedAt.get()) >= lull && s.Clock.Since(m.storedAt.get()) > 2*time.Second)
+}

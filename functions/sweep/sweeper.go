@@ -1,0 +1,123 @@
+// Package sweep finds what events have missed, sends it as ordinary events, and prunes old records.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/metadata"
+	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/functions/sweep/resync"
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/plan"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/runtime"
+	"startline.dev/startline/pkg/runtime/batch"
+)
+
+const (
+	// surveyTime fits two of GitHub's slowest answers in a row. Most surveys end long before it.
+	surveyTime = batch.Timeout - 2500*time.Millisecond
+	parallel   = 16
+	// period is how often the PingSource fires, with a margin.
+	period = 70 * time.Second
+)
+
+// Sweeper handles sweep's events.
+type Sweeper struct {
+	*runtime.Deps
+	surveyor *resync.Surveyor
+	metadata metadata.Interface
+	// runs keeps sweeps, and counts of dead letters, from overlapping.
+	runs        batch.Group[string]
+	deadLetters atomic.Int64
+}
+
+// New makes a sweeper.
+func New(in *runtime.Deps, clients *github.Clients) (*Sweeper, error) {
+	client, err := metadata.NewForConfigAndClient(in.Kube.Config, in.Kube.HTTP)
+	return &Sweeper{Deps: in, surveyor: resync.New(clients, in.Clock), metadata: client}, err
+}
+
+// Sweep compares the records with the cluster and with GitHub.
+func (s *Sweeper) Sweep(ctx context.Context) error { return s.runs.Do(ctx, "sweep", s.sweep) }
+
+// sweep fails only if it cannot read the records. Whatever else goes wrong waits for the next sweep:
+// a retry would spend GitHub's quota again.
+func (s *Sweeper) sweep(ctx context.Context) error {
+	readUntil := time.Now().Add(surveyTime)
+	records, err := s.readRecords(ctx)
+	if err != nil {
+		return err
+	}
+	var findings resync.Findings
+	var surveying sync.WaitGroup
+	surveying.Go(func() {
+		ctx, cancel := context.WithDeadline(ctx, readUntil)
+		defer cancel()
+		findings = s.surveyor.Run(ctx, records)
+	})
+	err = s.repair(ctx, records)
+	surveying.Wait()
+	records, applyErr := s.apply(ctx, records, findings)
+	if err = errors.Join(err, findings.Err, applyErr, s.recount(ctx, records), s.prune(ctx, records, findings)); err != nil {
+		logging.FromContext(ctx).Warnw("part of a sweep failed", "error", err)
+	}
+	return nil
+}
+
+// readRecords reads runners before jobs, as score does before it retires.
+func (s *Sweeper) readRecords(ctx context.Context) (records resync.Snapshot, err error) {
+	if records.Pools, err = s.Kube.ListPools(ctx, s.RunnerNamespaces...); err != nil {
+		return records, err
+	}
+	for _, namespace := range s.RunnerNamespaces {
+		runners, err := s.Kube.ListRunners(ctx, namespace, v1alpha1.LabelPool)
+		if err != nil {
+			return records, err
+		}
+		records.Runners = append(records.Runners, runners...)
+	}
+	records.Jobs, err = s.Kube.ListJobs(ctx, s.SystemNamespace, "")
+	return records, err
+}
+
+// recount wakes score only where it would change something, so that an idle install stays at zero.
+func (s *Sweeper) recount(ctx context.Context, records resync.Snapshot) error {
+	view, now := plan.NewSnapshot(records.Pools, records.Runners, records.Jobs), s.Clock.Now()
+	plans := map[events.Ref]*plan.Plan{}
+	var ours []events.Ref
+	for _, ref := range view.Names() {
+		plans[ref] = new(plan.For(view, ref, now))
+		if s.serves(ref.Namespace) {
+			ours = append(ours, ref)
+		}
+	}
+	room := func(pool *placement.Pool) int { return plans[record.PoolRef(pool.RunnerPool)].Room }
+	return batch.Each(ctx, parallel, ours, func(ref events.Ref) error {
+		var err error
+		switch p := plans[ref]; {
+		case len(p.Create)+len(p.Retire) > 0 || p.Probe != nil || p.Inspect != nil || p.StatusDiffers() || p.Unadopted() || p.Drained() || len(p.Moves(view, room)) > 0:
+			err = s.Emit(ctx, events.PoolDue, ref)
+		case !p.NextAt.IsZero() && p.NextAt.Sub(now) < period:
+			err = s.Emit(ctx, events.PoolTimer, events.Timer{Ref: ref, At: p.NextAt})
+		}
+		if err != nil {
+			return fmt.Errorf("pool %s: %w", ref, err)
+		}
+		return nil
+	})
+}
+
+func (s *Sweeper) serves(namespace string) bool {
+	return slices.Contains(s.RunnerNamespaces, namespace)
+}

@@ -1,0 +1,182 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/plan"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/text"
+	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/github/webhook"
+)
+
+// A job's states, beside those of package webhook.
+const (
+	stateWaiting = "waiting"
+	stateUnknown = "unknown"
+)
+
+// inquiry is one job, joined with its pool and its runner.
+type inquiry struct {
+	*Facts
+	Subject
+	view  *plan.Snapshot
+	state string
+	// pool is nil if the job has none, or it cannot be seen.
+	pool *placement.Pool
+	// runner took the job, or is the next in line for it.
+	runner *record.Runner
+	// line is set for a queued job that has a pool.
+	line *line
+}
+
+// line is a pool's queue beside its runners that have no job.
+type line struct {
+	plan.Plan
+	// jobs are oldest first, and free the most ready first.
+	jobs []*v1alpha1.WorkflowJob
+	free []*record.Runner
+	held map[*v1alpha1.WorkflowJob]bool
+}
+
+// Explain gives a report for each of the facts' subjects.
+func Explain(facts *Facts) []Report {
+	var reports []Report
+	for _, q := range facts.inquiries() {
+		if q.EmptyRun != nil {
+			reports = append(reports, Report{Job: q.Spec, State: q.state, Timeline: []Stage{}, Verdict: emptyRunVerdict(q.EmptyRun)})
+			continue
+		}
+		report := Report{Job: q.Spec, State: q.state, Runner: q.runnerName(), Timeline: q.timeline(), Verdict: q.verdict()}
+		if pool := cmp.Or(q.pool, q.nearestIfQueued()); pool != nil {
+			report.Pool = pool.Key()
+		}
+		if q.runner != nil {
+			report.Runner = q.runner.Name
+		}
+		if facts.GitHubFault != nil && report.Cause != Unknown {
+			report.Notes = append(report.Notes, "This is the cluster's view alone. GitHub could not be asked: "+text.Sentence(facts.GitHubFault.Error()))
+		}
+		reports = append(reports, report)
+	}
+	return reports
+}
+
+func (f *Facts) inquiries() []*inquiry {
+	view := plan.NewSnapshot(f.Pools, f.Runners, f.Jobs)
+	lines := map[events.Ref]*line{}
+	inquiries := make([]*inquiry, len(f.Subjects))
+	for i, subject := range f.Subjects {
+		q := &inquiry{Facts: f, Subject: subject, view: view}
+		inquiries[i] = q
+		if q.EmptyRun != nil {
+			q.state = cmp.Or(q.EmptyRun.Status, stateUnknown)
+			continue
+		}
+		q.runner = q.taker()
+		q.state = q.currentState()
+		switch {
+		case q.runner != nil:
+			q.pool = view.Pool(q.runner.PoolRef())
+		case q.Record != nil:
+			q.pool = view.Pool(record.ParseRef(q.Record.Status.Pool))
+		case q.state == webhook.Queued && f.JobsHidden:
+			q.pool = q.bestFitting()
+		}
+		if q.pool != nil && q.state == webhook.Queued {
+			ref := record.PoolRef(q.pool.RunnerPool)
+			if lines[ref] == nil {
+				lines[ref] = newLine(view, ref, f.Now)
+			}
+			q.line = lines[ref]
+			q.runner = q.line.runnerFor(q.Record)
+		}
+	}
+	return inquiries
+}
+
+// taker is the runner that took the job, by any account.
+func (q *inquiry) taker() *record.Runner {
+	job, name := record.JobName(q.Spec.Host, q.Spec.ID), q.runnerName()
+	if name == "" && q.GitHub != nil {
+		return nil
+	}
+	for _, runner := range q.Runners {
+		if runner.Name == name || name == "" && runner.Job == job {
+			return runner
+		}
+	}
+	return nil
+}
+
+// runnerName ignores the name on a queued job, which it may never run on.
+func (q *inquiry) runnerName() string {
+	name := ""
+	if q.GitHub != nil && (q.GitHub.Status == webhook.InProgress || q.GitHub.Status == webhook.Completed) {
+		name = q.GitHub.RunnerName
+	}
+	if q.Record != nil {
+		name = cmp.Or(name, q.Record.Status.Runner)
+	}
+	return name
+}
+
+// currentState believes whoever has seen the job further on, since both webhooks and the API may lag.
+func (q *inquiry) currentState() string {
+	var said string
+	var phase v1alpha1.JobPhase
+	if q.GitHub != nil {
+		said = q.GitHub.Status
+	}
+	if q.Record != nil {
+		phase = q.Record.Phase()
+	}
+	switch {
+	case said == webhook.Completed || phase == v1alpha1.JobDone || said == "" && q.runner != nil && q.runner.Ending():
+		return webhook.Completed
+	case said == webhook.InProgress || phase == v1alpha1.JobStarted || q.runner != nil:
+		return webhook.InProgress
+	case said == "" && phase == v1alpha1.JobQueued:
+		return webhook.Queued
+	}
+	return cmp.Or(said, stateUnknown)
+}
+
+func (q *inquiry) queuedAt() time.Time {
+	switch {
+	case q.GitHub != nil && !q.GitHub.CreatedAt.IsZero():
+		return q.GitHub.CreatedAt
+	case q.Record != nil && q.Record.Status.QueuedAt != nil:
+		return q.Record.Status.QueuedAt.Time
+	}
+	return time.Time{}
+}
+
+func newLine(view *plan.Snapshot, ref events.Ref, now time.Time) *line {
+	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.Jobs(ref.String())), held: map[*v1alpha1.WorkflowJob]bool{}}
+	for _, job := range l.Held {
+		l.held[job] = true
+	}
+	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool { return l.held[job] || l.Pool.Fit(&job.Spec) != placement.Fits })
+	slices.SortFunc(l.jobs, record.OldestFirst)
+	l.free = slices.DeleteFunc(slices.Clone(view.Runners(ref)), func(r *record.Runner) bool {
+		return r.Ending() || r.Phase == v1alpha1.RunnerBusy || r.Job != ""
+	})
+	slices.SortFunc(l.free, func(a, b *record.Runner) int { return record.LeastReadyFirst(b, a) })
+	return l
+}
+
+// ahead counts the older jobs in the line.
+func (l *line) ahead(job *v1alpha1.WorkflowJob) int { return max(slices.Index(l.jobs, job), 0) }
+
+// runnerFor pairs jobs and runners in order. That is a guess: GitHub gives a job to any runner.
+func (l *line) runnerFor(job *v1alpha1.WorkflowJob) *record.Runner {
+	if i := l.ahead(job); i < len(l.free) {
+		return l.free[i]
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+package explain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"startline.dev/startline/pkg/cli/overview"
+	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/core/text"
+	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/webhook"
+)
+
+const doctorCommand = "startline doctor"
+
+func (q *inquiry) verdict() Verdict {
+	switch q.state {
+	case webhook.InProgress, webhook.Completed:
+		return q.afterStart()
+	case webhook.Queued:
+		return q.whileQueued()
+	case stateWaiting:
+		return Verdict{
+			Cause: AwaitingApproval, Message: "The job waits for approval, or for another rule of its environment.",
+			Fix: "Have a reviewer approve the deployment on the run's page.",
+		}
+	case stateUnknown:
+		return q.whenUnseen()
+	}
+	return Verdict{
+		Cause: HeldByGitHub, Message: fmt.Sprintf("GitHub lists the job as %s, and offers it to no runner yet.", q.state), Fix: heldFix,
+	}
+}
+
+func (q *inquiry) whileQueued() Verdict {
+	switch {
+	case q.line != nil && fitOf(q.pool, q.Spec) == placement.Fits:
+		return q.inPool()
+	case q.Record != nil && q.pool == nil && !q.seesNamespaceOf(q.Record.Status.Pool):
+		return Verdict{
+			Cause: Unknown, Message: fmt.Sprintf("The job belongs to pool %s, which is gone or in another namespace.", q.Record.Status.Pool),
+			Fix: "Ask again with -n " + record.ParseRef(q.Record.Status.Pool).Namespace + ", or create a pool for the job.",
+		}
+	case q.bestFitting() == nil:
+		return q.misfit()
+	case q.Record == nil:
+		return q.unannounced()
+	}
+	return Verdict{
+		Cause: Stalled, Message: fmt.Sprintf("Pool %s can no longer serve the job, which has yet to move to pool %s.", q.Record.Status.Pool, q.bestFitting().Name),
+		Fix: "It moves when that pool has room.", Command: poolCommand("status", q.bestFitting()),
+	}
+}
+
+func (q *inquiry) seesNamespaceOf(key string) bool {
+	return slices.ContainsFunc(q.view.Pools(), func(pool *placement.Pool) bool { return pool.Namespace == record.ParseRef(key).Namespace })
+}
+
+// unannounced is a job that GitHub has queued, that a pool fits, and that has no record.
+func (q *inquiry) unannounced() Verdict {
+	pool := q.bestFitting()
+	v := Verdict{
+		Cause:   WebhookMissing,
+		Message: fmt.Sprintf("The job's webhook never arrived: GitHub queued it %s ago and pool %s fits it, but startline has no record of it.", q.age(q.queuedAt()), pool.Name),
+		Fix:     "Sweep will find the job by itself. To spare later jobs that wait, check the webhook and the services:", Command: doctorCommand,
+	}
+	if pool.CreationTimestamp.After(q.queuedAt()) {
+		v.Message = fmt.Sprintf("The job was queued before pool %s existed, so its webhook was ignored.", pool.Name)
+		v.Fix, v.Command = "None is needed: sweep will find the job by itself.", ""
+	}
+	if q.HooksKnown && len(q.Hooks) == 0 {
+		v.Notes = append(v.Notes, "No webhook for Workflow jobs was found where the pool's credential can look.")
+	}
+	for _, hook := range q.Hooks {
+		if lost, _ := hook.Lost(q.queuedAt()); !hook.Active {
+			v.Notes = append(v.Notes, fmt.Sprintf("The webhook of %s to %s is switched off.", hook.Owner, hook.Host))
+		} else if len(lost) > 0 {
+			v.Notes = append(v.Notes, fmt.Sprintf("The webhook of %s to %s has lost %s since then; the last: %s",
+				hook.Owner, hook.Host, count(len(lost), "event"), text.Sentence(lost[0].Outcome)))
+		}
+	}
+	return v
+}
+
+// whenUnseen is a job of which only the URL is known.
+func (q *inquiry) whenUnseen() Verdict {
+	if q.GitHubFault == nil {
+		return q.outOfScope()
+	}
+	if wait, ok := errors.AsType[*github.WaitError](q.GitHubFault); ok {
+		v := q.rateLimited(wait.Until)
+		v.Notes = []string{"startline has no record of the job, and neither sweep nor this command can ask GitHub about it until then."}
+		return v
+	}
+	known := "startline has no record of the job"
+	if q.JobsHidden {
+		known = "You may not read the jobs' records"
+	}
+	return Verdict{
+		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + text.Sentence(q.GitHubFault.Error()), Notes: q.troubledPools(),
+		Fix: "Compare the job's runs-on with the pools' labels, or ask again with a working credential and the right to read it.",
+	}
+}
+
+// troubledPools describes the pools that may be the job's, and that keep jobs waiting.
+func (q *inquiry) troubledPools() (notes []string) {
+	for _, pool := range q.view.Pools() {
+		switch ready, _, message := overview.Readiness(pool.RunnerPool); {
+		case !mayCover(pool, &q.Spec):
+		case !ready:
+			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, message))
+		case pool.Status.Queued > 0:
+			notes = append(notes, fmt.Sprintf("Pool %s has %s; its target: %s", pool.Name, count(int(pool.Status.Queued), "queued job"), text.Sentence(pool.Status.TargetReason)))
+		}
+	}
+	return notes
+}
+
+func (q *inquiry) afterStart() Verdict {
+	name, conclusion := q.runnerName(), q.conclusion()
+	if r := q.runner; r != nil {
+		name = r.Name
+		if r.Failed() && r.Reason != record.Lingering && conclusion != "success" {
+			return q.died(r)
+		}
+	}
+	switch {
+	case q.state == webhook.InProgress && q.runner == nil && !record.IsTicket(name):
+		return Verdict{Cause: Running, Message: fmt.Sprintf("The job is running on %q, which is not one of startline's runners.", name)}
+	case q.state == webhook.InProgress:
+		return Verdict{Cause: Running, Message: fmt.Sprintf("The job is running on %s.", name)}
+	}
+	ended := "The job has ended"
+	if conclusion != "" {
+		ended += " (" + conclusion + ")"
+	}
+	switch {
+	case name == "":
+		ended += " before any runner took it."
+	case q.runner != nil && q.runner.ExitedAt.IsZero():
+		ended += fmt.Sprintf("; its runner %s reported no trouble.", name)
+	case q.runner != nil:
+		ended += fmt.Sprintf(", and its runner %s exited normally.", name)
+	case record.IsTicket(name):
+		ended += fmt.Sprintf(" on runner %s, whose record was not found; that of a failed runner is kept for 24 hours.", name)
+	default:
+		ended += fmt.Sprintf(" on %q, which is not one of startline's runners.", name)
+	}
+	return Verdict{Cause: Finished, Message: ended}
+}
+
+func (q *inquiry) conclusion() string {
+	switch {
+	case q.GitHub != nil && q.GitHub.Conclusion != "":
+		return q.GitHub.Conclusion
+	case q.Record != nil:
+		return q.Record.Status.Conclusion
+	}
+	return ""
+}
+
+func (q *inquiry) died(r *record.Runner) Verdict {
+	where := ""
+	if r.Node != "" {
+		where = " on node " + r.Node
+	}
+	how := strings.TrimPrefix(cmp.Or(r.Message, "no more is known"), string(r.Reason)+": ")
+	return Verdict{
+		Cause:   RunnerDied,
+		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, text.Sentence(how)),
+		Fix:     scaling.Fix(r.Reason) + " The job needs to be run again.",
+	}
+}
+
+func (q *inquiry) age(since time.Time) string {
+	return duration.HumanDuration(max(q.Now.Sub(since), 0))
+}
+
+// until words a time to come, such as "14:05:00 UTC (in 3m)".
+func (q *inquiry) until(at time.Time) string {
+	return fmt.Sprintf("%s (in %s)", at.Local().Format("15:04:05 MST"), duration.HumanDuration(max(at.Sub(q.Now), 0)))
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func poolCommand(verb string, pool *placement.Pool) string {
+	return fmt.Sprintf("startline %s -n %s %s", verb, pool.Namespace, pool.Name)
+}
+
+func editCommand(pool *placement.Pool) string {
+	return fmt.Sprintf("kubectl edit -n %s slpool %s", pool.Namespace, pool.Name)
+}

@@ -1,0 +1,117 @@
+// Package plan joins the counting rule and the choice of pools into all that is to be done about one
+// pool's name. score carries plans out, and sweep asks for one to see whether score is needed. It does no I/O.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/events"
+)
+
+// Finalizer keeps a deleted pool until its running jobs have finished.
+const Finalizer = "startline.dev/drain"
+
+// View is what is known about an install.
+type View interface {
+	Pools() []*placement.Pool
+	// Pool is nil if there is none of that name.
+	Pool(events.Ref) *placement.Pool
+	// Runners are those of every pool that has had the name.
+	Runners(events.Ref) []*record.Runner
+	// Jobs are those whose JobGroup is the given one.
+	Jobs(group string) []*v1alpha1.WorkflowJob
+}
+
+// JobGroup says whom a job concerns: while it is queued, a pool's key; after that, the prefix of its runner.
+func JobGroup(job *v1alpha1.WorkflowJob) string {
+	if job.Phase() == v1alpha1.JobQueued {
+		return job.Status.Pool
+	}
+	prefix, _ := record.SplitTicket(job.Labels[v1alpha1.LabelRunner])
+	return prefix
+}
+
+// Plan is the counting rule's decision for a pool, with the runners of earlier pools of its name added.
+type Plan struct {
+	scaling.Decision
+	// Pool is nil if it is gone.
+	Pool *placement.Pool
+	// Live counts the slots that the pool's runners hold.
+	Live int
+	now  time.Time
+}
+
+// For plans for the pool of the given name.
+func For(view View, ref events.Ref, now time.Time) Plan {
+	p := Plan{Pool: view.Pool(ref), now: now}
+	queued := view.Jobs(ref.String())
+	runners := view.Runners(ref)
+	current := ""
+	if p.Pool != nil {
+		current = record.Prefix(p.Pool.RunnerPool)
+	}
+	own := make([]*record.Runner, 0, len(runners))
+	strays := map[string][]*record.Runner{}
+	for _, runner := range runners {
+		switch prefix := runner.Prefix(); {
+		case prefix == current:
+			own = append(own, runner)
+			if runner.Live() {
+				p.Live++
+			}
+		case runner.Live() && record.IsTicket(runner.Name):
+			strays[prefix] = append(strays[prefix], runner)
+		}
+	}
+	if p.Pool == nil {
+		p.Overflow = queued
+	} else {
+		p.Decision = scaling.Decide(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.Jobs(current)), Runners: own, Now: now})
+	}
+	for prefix, runners := range strays {
+		drain := scaling.Decide(scaling.Input{Pool: vanished(ref, prefix, now), Jobs: view.Jobs(prefix), Runners: runners, Now: now})
+		p.Retire = append(p.Retire, drain.Retire...)
+	}
+	return p
+}
+
+// vanished stands in for a pool whose finalizer was taken off by force, so that it drains like any other.
+func vanished(ref events.Ref, prefix string, now time.Time) *v1alpha1.RunnerPool {
+	return &v1alpha1.RunnerPool{ObjectMeta: metav1.ObjectMeta{
+		Namespace: ref.Namespace, Name: ref.Name, UID: types.UID(record.UIDPart(prefix)), DeletionTimestamp: new(metav1.NewTime(now)),
+	}}
+}
+
+// Moves finds other pools for the jobs that this one has no runner for, or whose runners leave them untaken.
+func (p *Plan) Moves(view View, room placement.Room) []placement.Move {
+	if len(p.Overflow)+len(p.Untaken) == 0 {
+		return nil
+	}
+	mover := placement.NewMover(p.Pool, view.Pools(), room)
+	return append(mover.Spill(p.Overflow), mover.PassOn(p.Untaken, p.now)...)
+}
+
+// StatusDiffers tells whether the pool's stored status is out of date.
+func (p *Plan) StatusDiffers() bool {
+	return p.Pool != nil && !equality.Semantic.DeepEqual(p.Pool.Status, p.Status)
+}
+
+// Unadopted tells whether the pool still needs its finalizer or its anchor, or must try a refused write again.
+func (p *Plan) Unadopted() bool {
+	return p.Pool != nil && p.Pool.DeletionTimestamp == nil &&
+		(!slices.Contains(p.Pool.Finalizers, Finalizer) || p.Pool.Status.Anchor == "" || p.Pool.Status.Scaling.Refusal != nil)
+}
+
+// Drained tells whether the pool is deleted, and waits only for its finalizer to go.
+func (p *Plan) Drained() bool {
+	return p.Pool != nil && p.Pool.DeletionTimestamp != nil && p.Live == 0 && slices.Contains(p.Pool.Finalizers, Finalizer)
+}

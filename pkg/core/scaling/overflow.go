@@ -1,0 +1,73 @@
+package scaling
+
+import (
+	"slices"
+	"time"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/record"
+)
+
+// nodeWait is how long a pod with no node still counts as a runner on its way.
+const nodeWait = 5 * time.Minute
+
+func (c *count) outOfNodes(r *record.Runner) bool {
+	return r.Waiting == record.Unschedulable && c.due(r.WaitingSince.Add(nodeWait))
+}
+
+// prospects counts the runners that a queued job can hope for, and tells whether others found no node.
+func (c *count) prospects() (n int, outOfNodes bool) {
+	n = len(c.Create) + len(c.runners.outdated)
+	for _, r := range c.runners.free {
+		switch {
+		case c.outOfNodes(r):
+			outOfNodes = true
+		case !c.refused(r) && !r.Waiting.BlocksContainer():
+			n++
+		}
+	}
+	return n, outOfNodes
+}
+
+// findOverflow lets the newest jobs go. A pool that is only between two steps keeps its jobs.
+func (c *count) findOverflow(prospects int, outOfNodes bool) {
+	c.Overflow = c.jobs.misfits
+	stopped := c.closed() || c.trouble != nil || c.limits.MaxRunners == 0
+	full := c.runners.slots+len(c.Create) >= c.limits.MaxRunners
+	if kept := prospects + c.runners.unexplained; len(c.jobs.waiting) > kept && (stopped || full || outOfNodes) {
+		slices.SortFunc(c.jobs.waiting, record.OldestFirst)
+		c.Overflow = append(c.Overflow, c.jobs.waiting[kept:]...)
+	}
+	if stopped && prospects == 0 {
+		c.Overflow = append(c.Overflow, c.Held...)
+		c.Untaken = nil
+	}
+	slices.SortFunc(c.Overflow, record.OldestFirst)
+	if len(c.Untaken) > 0 {
+		// A job moves once, and the lack of a runner comes first.
+		c.Untaken = slices.DeleteFunc(c.Untaken, func(job *v1alpha1.WorkflowJob) bool {
+			_, overflows := slices.BinarySearchFunc(c.Overflow, job, record.OldestFirst)
+			return overflows
+		})
+	}
+}
+
+func (c *count) room(prospects int, outOfNodes bool) int {
+	s := &c.runners
+	waiting := max(len(c.jobs.waiting)-s.unexplained, 0)
+	room := c.limits.MaxRunners - s.busy - s.retiring - waiting
+	switch {
+	case c.closed():
+		return 0
+	case c.trouble != nil:
+		// A pool whose jobs all went elsewhere would never learn that it works again, so it asks for
+		// one job to probe with when its back-off is over.
+		if !c.trouble.mayProbe || c.trouble.probeAt.IsZero() || c.trouble.probeAt.After(c.Now) || len(c.Create) > 0 {
+			return 0
+		}
+		room = min(room, 1-waiting)
+	case outOfNodes:
+		room = min(room, prospects-waiting)
+	}
+	return max(room, 0)
+}

@@ -1,0 +1,131 @@
+package github
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	gogithub "github.com/google/go-github/v60/github"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/github/webhook"
+)
+
+// The calls in this file serve the operator's commands. None changes anything at GitHub.
+
+// TimedJob is a job with GitHub's own times. StartedAt is filled in before the job starts.
+type TimedJob struct {
+	webhook.Job
+	CreatedAt   time.Time `json:"created_at,omitzero"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	CompletedAt time.Time `json:"completed_at,omitzero"`
+}
+
+// TimedJobs reads one job or, if that is 0, the latest jobs of a run. A 404 gives none.
+func (s *Session) TimedJobs(ctx context.Context, repository string, run, job int64) (jobs []TimedJob, err error) {
+	if !ValidRepository(repository) {
+		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
+	}
+	if job != 0 {
+		jobs = make([]TimedJob, 1)
+		jobs[0], _, err = Get[TimedJob](ctx, s, fmt.Sprintf("repos/%s/actions/jobs/%d", repository, job))
+	} else {
+		type list struct {
+			Jobs []TimedJob `json:"jobs"`
+		}
+		jobs, err = List(ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d/jobs", repository, run), func(l list) []TimedJob { return l.Jobs })
+	}
+	switch {
+	case NotFound(err):
+		return nil, nil
+	case Unavailable(err):
+		return nil, s.cannotReadJobs(repository)
+	case err != nil:
+		return nil, err
+	}
+	return jobs, nil
+}
+
+// CanReadJobs is nil if the session may list a repository's runs, as sweep does.
+func (s *Session) CanReadJobs(ctx context.Context, repository string) error {
+	if !ValidRepository(repository) {
+		return fmt.Errorf("%q is not OWNER/NAME", repository)
+	}
+	_, _, err := Get[struct{}](ctx, s, "repos/"+repository+"/actions/runs?per_page=1")
+	if Unavailable(err) {
+		return s.cannotReadJobs(repository)
+	}
+	return err
+}
+
+func (s *Session) cannotReadJobs(repository string) error {
+	return refusal(PermissionDenied, "GitHub does not let Secret %s read the jobs of %s. It needs that repository, with the permission Actions: read, or a classic token with repo.",
+		s.Credential(), repository)
+}
+
+// CanManageRunners is nil if the session may list and register runners. It asks for a runner with no
+// name and no labels, which GitHub refuses as invalid only to a caller that has the permission.
+func (s *Session) CanManageRunners(ctx context.Context) error {
+	if err := s.seesRunners(ctx); err != nil {
+		return err
+	}
+	_, err := s.do(ctx, call{
+		kind: registering, method: http.MethodPost, path: s.runnersPath() + "/generate-jitconfig",
+		body: gogithub.GenerateJITConfigRequest{RunnerGroupID: defaultGroupID, Labels: []string{}},
+	})
+	if status, _ := answerIn(err); status == http.StatusUnprocessableEntity || status == http.StatusBadRequest {
+		return nil
+	}
+	return s.explain(err)
+}
+
+// IsPublic tells whether a repository is public.
+func (s *Session) IsPublic(ctx context.Context, repository string) (bool, error) {
+	if !ValidRepository(repository) {
+		return false, fmt.Errorf("%q is not OWNER/NAME", repository)
+	}
+	found, _, err := Get[webhook.Repository](ctx, s, "repos/"+repository)
+	return found.Private != nil && !*found.Private, err
+}
+
+// SomeRepositories gives, as OWNER/NAME, the names that a pool lists, or else the scope's most recently
+// active repositories. An enterprise has no such listing.
+func (s *Session) SomeRepositories(ctx context.Context, listed []string) (names []string, err error) {
+	if s.Scope.Repository != "" {
+		return []string{s.Scope.Owner + "/" + s.Scope.Repository}, nil
+	}
+	for _, name := range listed {
+		if !strings.Contains(name, "/") {
+			name = s.Scope.Owner + "/" + name
+		}
+		if ValidRepository(name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) > 0 || s.Scope.Enterprise != "" {
+		return names, nil
+	}
+	var found struct {
+		Repositories []webhook.Repository `json:"repositories"`
+	}
+	if s.IsApp() {
+		_, err = s.do(ctx, call{method: http.MethodGet, path: PagePath("installation/repositories", 1), result: &found})
+	} else {
+		_, err = s.do(ctx, call{method: http.MethodGet, path: PagePath(s.Scope.Path()+"/repos?sort=pushed", 1), result: &found.Repositories})
+	}
+	for _, repository := range found.Repositories {
+		names = append(names, repository.FullName)
+	}
+	return names, err
+}
+
+// GroupAdmits says which repositories the named runner group serves now. It is nil for all.
+func (s *Session) GroupAdmits(ctx context.Context, name string) (*v1alpha1.GroupAccess, error) {
+	group, err := s.group(ctx, name, groupLifetime)
+	if err != nil {
+		return nil, err
+	}
+	return s.Admits(ctx, group)
+}

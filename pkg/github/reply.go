@@ -1,0 +1,122 @@
+package github
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	gogithub "github.com/google/go-github/v60/github"
+
+	"startline.dev/startline/pkg/core/text"
+)
+
+const (
+	maxMessageBytes = 200
+	// longestWait is the longest of GitHub's windows, with a margin. A later time is a broken header.
+	longestWait = 65 * time.Minute
+	// registrationBucket is a quota of its own, which GitHub may charge registrations to.
+	registrationBucket = "actions_runner_registration"
+)
+
+// limitWords tell a limit from a missing permission (403) or an invalid request (422).
+var limitWords = regexp.MustCompile(`(?i)rate limit|abuse|too many requests|too quickly|spammed`)
+
+// reply is GitHub's answer without its data.
+type reply struct {
+	status  int
+	header  http.Header
+	message string
+	// more is true if a page follows, and cursor is its start in a list that has cursors.
+	more   bool
+	cursor string
+}
+
+// replyOf reads and closes a response that did not come through go-github.
+func replyOf(response *http.Response) reply {
+	defer func() { _ = response.Body.Close() }()
+	copied := *response
+	return reply{status: response.StatusCode, header: response.Header, message: messageIn(gogithub.CheckResponse(&copied))}
+}
+
+func messageIn(err error) string {
+	var parts []string
+	if plain, ok := errors.AsType[*gogithub.ErrorResponse](err); ok {
+		parts = append(parts, plain.Message)
+		for _, detail := range plain.Errors {
+			parts = append(parts, detail.Message)
+		}
+	} else if errors.As(err, new(*gogithub.AbuseRateLimitError)) || errors.As(err, new(*gogithub.RateLimitError)) {
+		parts = append(parts, "rate limit exceeded")
+	}
+	return text.Truncate(text.Line(strings.TrimSpace(strings.Join(parts, " "))), maxMessageBytes)
+}
+
+// limit is what a reply says about waiting.
+type limit struct {
+	// refused is true if the limit stopped this very call.
+	refused bool
+	// until is zero if GitHub named no time.
+	until time.Time
+	// hourly is true for a spent quota, and false for going too fast.
+	hourly            bool
+	registrationsOnly bool
+}
+
+// limit reads the headers itself: go-github misses 429, and waits for the reset when quota remains.
+func (r reply) limit(now time.Time) (limit, bool) {
+	spent := r.header.Get("X-RateLimit-Remaining") == "0"
+	retryAt := r.retryAt(now)
+	l := limit{hourly: spent, registrationsOnly: spent && r.header.Get("X-RateLimit-Resource") == registrationBucket}
+	switch r.status {
+	case http.StatusTooManyRequests:
+		l.refused = true
+	case http.StatusForbidden:
+		l.refused = spent || !retryAt.IsZero() || limitWords.MatchString(r.message)
+	case http.StatusUnprocessableEntity, http.StatusServiceUnavailable:
+		l.refused = !retryAt.IsZero() || limitWords.MatchString(r.message) && !jobWords.MatchString(r.message)
+	}
+	switch reset := time.Unix(r.number("X-RateLimit-Reset"), 0); {
+	case l.refused && !retryAt.IsZero():
+		l.until = retryAt
+	case spent && reset.After(now):
+		l.until = reset
+	}
+	if latest := now.Add(longestWait); l.until.After(latest) {
+		l.until = latest
+	}
+	return l, l.refused || !l.until.IsZero()
+}
+
+func (r reply) retryAt(now time.Time) time.Time {
+	value := r.header.Get("Retry-After")
+	if seconds, err := strconv.ParseInt(value, 10, 32); err == nil {
+		return now.Add(time.Duration(max(seconds, 1)) * time.Second)
+	}
+	if at, err := http.ParseTime(value); err == nil && at.After(now) {
+		return at
+	}
+	return time.Time{}
+}
+
+// Quota is a credential's hourly allowance of ordinary calls. Limit is 0 if GitHub stated none.
+type Quota struct {
+	Limit, Remaining int
+	Reset            time.Time
+}
+
+func (r reply) quota() (Quota, bool) {
+	bucket := r.header.Get("X-RateLimit-Resource")
+	q := Quota{Limit: int(r.number("X-RateLimit-Limit")), Remaining: int(r.number("X-RateLimit-Remaining"))}
+	if reset := r.number("X-RateLimit-Reset"); reset > 0 {
+		q.Reset = time.Unix(reset, 0)
+	}
+	return q, q.Limit > 0 && (bucket == "" || bucket == "core") && r.status != http.StatusUnauthorized
+}
+
+func (r reply) number(header string) int64 {
+	n, _ := strconv.ParseInt(r.header.Get(header), 10, 64)
+	return n
+}

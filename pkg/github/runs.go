@@ -1,0 +1,104 @@
+package github
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"startline.dev/startline/pkg/github/webhook"
+)
+
+// Repository is as GitHub lists it.
+type Repository struct {
+	Name     string    `json:"full_name"`
+	Private  *bool     `json:"private,omitempty"`
+	PushedAt time.Time `json:"pushed_at,omitzero"`
+	Archived bool      `json:"archived,omitempty"`
+}
+
+// Repositories reads a page of the organisation's, or else of the App installation's, which cannot be sorted.
+func (s *Session) Repositories(ctx context.Context, order string, number int) (listed []Repository, more bool, err error) {
+	listed, page, err := Get[[]Repository](ctx, s, PagePath(s.Scope.Path()+"/repos?sort="+order, number))
+	if Unavailable(err) && s.IsApp() {
+		type installation struct {
+			Repositories []Repository `json:"repositories"`
+		}
+		var installed installation
+		installed, page, err = Get[installation](ctx, s, PagePath("installation/repositories", number))
+		listed = installed.Repositories
+	}
+	// A full page keeps its ETag when another page appears after it.
+	return listed, page.More || len(listed) == PageSize, err
+}
+
+// Run is a workflow run.
+type Run struct {
+	ID         int64      `json:"id"`
+	Workflow   string     `json:"name,omitempty"`
+	Status     string     `json:"status"`
+	Conclusion string     `json:"conclusion,omitempty"`
+	HTMLURL    string     `json:"html_url,omitempty"`
+	Repository Repository `json:"repository"`
+}
+
+type runList struct {
+	Runs []Run `json:"workflow_runs"`
+}
+
+// RunFilter selects runs by their status, or else by the day of their creation.
+type RunFilter struct {
+	Status string
+	Since  time.Time
+}
+
+func runsPath(repository string) string {
+	return "repos/" + strings.ToLower(repository) + "/actions/runs"
+}
+
+func (f RunFilter) path(repository string) string {
+	if f.Status != "" {
+		return runsPath(repository) + "?status=" + f.Status
+	}
+	return runsPath(repository) + "?created=" + url.QueryEscape(">="+f.Since.UTC().Format(time.DateOnly))
+}
+
+// NewestRuns reads the first page of runs.
+func (s *Session) NewestRuns(ctx context.Context, repository string, filter RunFilter) (runs []Run, more bool, err error) {
+	list, page, err := Get[runList](ctx, s, PagePath(filter.path(repository), 1))
+	return list.Runs, page.More, err
+}
+
+// Runs reads every page of runs. With an error, it gives those that it got.
+func (s *Session) Runs(ctx context.Context, repository string, filter RunFilter) ([]Run, error) {
+	return List(ctx, s, filter.path(repository), func(l runList) []Run { return l.Runs })
+}
+
+// RunsCached tells whether listing runs again may be free.
+func (s *Session) RunsCached(repository string, filter RunFilter) bool {
+	return s.Cached(PagePath(filter.path(repository), 1))
+}
+
+// Run reads a run. A 404 gives nil.
+func (s *Session) Run(ctx context.Context, repository string, id int64) (*Run, error) {
+	if !ValidRepository(repository) {
+		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
+	}
+	run, _, err := Get[Run](ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d", repository, id))
+	switch {
+	case NotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return &run, nil
+}
+
+// RunJobs lists the jobs of a run's latest attempt. With an error, it gives those that it got.
+func (s *Session) RunJobs(ctx context.Context, repository string, id int64) ([]webhook.Job, error) {
+	type jobList struct {
+		Jobs []webhook.Job `json:"jobs"`
+	}
+	return List(ctx, s, fmt.Sprintf("%s/%d/jobs", runsPath(repository), id), func(l jobList) []webhook.Job { return l.Jobs })
+}

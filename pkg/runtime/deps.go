@@ -1,0 +1,31 @@
+package runtime
+
+import (
+	"context"
+
+	"k8s.io/utils/clock"
+
+	"startline.dev/startline/pkg/kube"
+	"startline.dev/startline/pkg/runtime/bus"
+)
+
+// Deps is what every handler depends on: the cluster, the bus, the clock and the install's namespaces.
+type Deps struct {
+	Kube             *kube.Client
+	Sink             bus.Sink
+	Clock            clock.Clock
+	SystemNamespace  string
+	RunnerNamespaces []string
+	// Go runs work in the background, under a context that ends with the process.
+	Go func(func(context.Context))
+	// Closing is closed when the process has been told to stop.
+	Closing <-chan struct{}
+}
+
+// Emit sends an event with JSON data. extensions are pairs of name and value.
+func (i *Deps) Emit(ctx context.Context, eventType string, data any, extensions ...string) error {
+	return bus.Emit(ctx, i.Sink, eventType, data, extensions...)
+}
+
+// NewTimers makes a set of timer chains that this process passes on when it stops.
+func (i *Deps) NewTimers() *bus.Timers { return &bus.Timers{Clock: i.Clock, Closing: i.Closing} }
