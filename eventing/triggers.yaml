@@ -15,6 +15,7 @@ spec:
         - exact: {type: dev.knative.apiserver.resource.add}
         - exact: {type: dev.knative.apiserver.resource.update}
         - exact: {type: dev.knative.apiserver.resource.delete}
+        - exact: {type: dev.startline.job.updated}
         - exact: {type: dev.startline.pool.due}
         - exact: {type: dev.startline.pool.timer}
   subscriber:

@@ -10,21 +10,11 @@ import (
 // stages are the parts of a job's wait, in order.
 var stages = [...]string{"request", "register", "schedule", "start", "assign"}
 
-// wait gives a job's time in the queue. It is unknown if the news of its start came before that of
-// its queueing, or only with that of its end.
-func wait(job *v1alpha1.WorkflowJob) (_ time.Duration, known bool) {
-	s := job.Status
-	if s.QueuedAt == nil || s.StartedAt == nil || s.DoneAt != nil && !s.StartedAt.Before(s.DoneAt) {
-		return 0, false
-	}
-	return max(s.StartedAt.Sub(s.QueuedAt.Time), 0), true
-}
-
 // splitWait divides a known wait at the milestones of the runner that took the job, so that the parts
 // add up to it. What the runner had done before the job came, or did alongside an earlier stage, takes no time.
 func splitWait(job *v1alpha1.WorkflowJob, runner *record.Runner) (parts [len(stages)]time.Duration) {
 	queued := job.Status.QueuedAt.Time
-	total, _ := wait(job)
+	total, _ := record.Wait(job)
 	running := runner.RunningAt
 	if running.IsZero() {
 		// The news of the job overtook that of the pod.

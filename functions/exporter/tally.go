@@ -142,7 +142,7 @@ func (t *tally) jobChanged(before, job *v1alpha1.WorkflowJob) {
 
 func (t *tally) jobStarted(job *v1alpha1.WorkflowJob) {
 	t.started.WithLabelValues(job.Status.Pool).Inc()
-	if waited, known := wait(job); known {
+	if waited, known := record.Wait(job); known {
 		t.waits.WithLabelValues(job.Status.Pool).Observe(waited.Seconds())
 		t.unsplit[job.Name] = job
 		t.split(t.findRunner(job.Status.Runner))

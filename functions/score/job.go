@@ -17,9 +17,8 @@ import (
 	"startline.dev/startline/pkg/runtime/logs"
 )
 
-// Job records what a workflow_job event says, and counts the pools that it concerns.
+// Job handles a workflow_job webhook.
 func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
-	about := bus.Received(ctx)
 	if payload.Gated() {
 		return nil
 	}
@@ -27,10 +26,17 @@ func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
 	if err != nil {
 		return bus.Bad("%v", err)
 	}
-	if payload.EventType() != about.Type {
+	if payload.EventType() != bus.Received(ctx).Type {
 		return bus.Bad("the payload's action is %s, which is not what the type says", payload.Action)
 	}
-	news.Recovered = about.Recovered
+	return s.Update(ctx, news)
+}
+
+// Update records one fact about a job, and counts the pools that it concerns. All demand comes this way.
+func (s *Scorer) Update(ctx context.Context, news record.JobUpdate) error {
+	if err := news.Clean(); err != nil {
+		return bus.Bad("%v", err)
+	}
 	ctx = logs.About(ctx, "job", news.Name())
 	if err := s.view.listed(ctx); err != nil {
 		return err

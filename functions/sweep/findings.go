@@ -15,10 +15,8 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
-	"startline.dev/startline/pkg/github/webhook"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/batch"
-	"startline.dev/startline/pkg/runtime/bus"
 	"startline.dev/startline/pkg/runtime/logs"
 )
 
@@ -28,11 +26,10 @@ func (s *Sweeper) apply(ctx context.Context, records resync.Snapshot, findings r
 		logging.FromContext(ctx).Infow("GitHub contradicts a job's record", "job", job.Name, "pool", job.Status.Pool, "phase", job.Phase())
 		return s.deleteJob(ctx, job)
 	})
-	told := batch.Each(ctx, parallel, findings.JobUpdate, func(news webhook.Payload) error {
-		if found, err := news.JobUpdate(); err == nil {
-			logging.FromContext(logs.With(ctx, "job", found.Name(), "runner", found.Runner)).Infow("found news that no webhook brought", "phase", found.Phase)
-		}
-		return s.Emit(ctx, news.EventType(), news, bus.ExtensionRecovered, "true")
+	told := batch.Each(ctx, parallel, findings.JobUpdate, func(news record.JobUpdate) error {
+		logging.FromContext(logs.With(ctx, "job", news.Name(), "runner", news.Runner)).Infow("found news that no webhook brought", "phase", news.Phase)
+		news.Recovered = true
+		return s.Emit(ctx, events.JobUpdated, news)
 	})
 	gone := map[*v1alpha1.WorkflowJob]bool{}
 	for _, job := range findings.Retract {
@@ -57,11 +54,11 @@ func awaitsExit(runner *record.Runner) bool {
 
 // remindOfSilent waits for GitHub's news, unlike other reminders: reap may now delete a running
 // container, and must not get there before the news of its job.
-func (s *Sweeper) remindOfSilent(ctx context.Context, runners []*record.Runner, news []webhook.Payload) error {
+func (s *Sweeper) remindOfSilent(ctx context.Context, runners []*record.Runner, news []record.JobUpdate) error {
 	working := map[string]bool{}
-	for _, payload := range news {
-		if payload.Action == webhook.InProgress {
-			working[payload.Job.RunnerName] = true
+	for _, update := range news {
+		if update.Phase == v1alpha1.JobStarted {
+			working[update.Runner] = true
 		}
 	}
 	silent := slices.DeleteFunc(slices.Clone(runners), func(r *record.Runner) bool { return !awaitsExit(r) || working[r.Name] })

@@ -18,6 +18,8 @@ const (
 )
 
 const (
+	// JobUpdated tells score one fact about a job that no webhook brought. docs/reference/events.md has its data.
+	JobUpdated = "dev.startline.job.updated"
 	// PoolDue asks score to count a pool now. Its data is a Ref.
 	PoolDue = "dev.startline.pool.due"
 	// PoolTimer asks score to count a pool later. Its data is a Timer.

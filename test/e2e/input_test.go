@@ -27,7 +27,7 @@ import (
 var subscriberOf = map[string]world.Role{
 	events.JobQueued: world.Score, events.JobInProgress: world.Score, events.JobCompleted: world.Score,
 	events.ResourceAdded: world.Score, events.ResourceUpdated: world.Score, events.ResourceDeleted: world.Score,
-	events.PoolDue: world.Score, events.PoolTimer: world.Score,
+	events.JobUpdated: world.Score, events.PoolDue: world.Score, events.PoolTimer: world.Score,
 	events.RunnerRequested: world.Provision, events.RegistrationDue: world.Provision,
 	events.RunnerRetired: world.Reap, events.Ping: world.Sweep,
 }
@@ -91,6 +91,7 @@ func TestABadEventGets400AndChangesNothing(t *testing.T) {
 		{events.JobCompleted, payload, "action"},
 		{events.JobQueued, bytes.ReplaceAll(payload, []byte(`"acme/web"`), []byte(`"acme/../web"`)), "full_name"},
 		{events.PoolDue, events.Ref{Namespace: "kube-system", Name: "linux"}, "RUNNER_NAMESPACE"},
+		{events.JobUpdated, []byte(`{"phase": "Queued", "job": {"host": "github.com", "id": 1, "repository": "acme/../web"}}`), "OWNER/NAME"},
 		{events.PoolTimer, events.Ref{Namespace: w.Namespace, Name: "linux"}, "at is missing"},
 		{events.RunnerRequested, events.Ref{Namespace: w.Namespace, Name: "../secrets"}, "name"},
 		{events.RunnerRetired, events.Ref{Namespace: w.SystemNamespace, Name: "linux-3f9c2-1"}, "RUNNER_NAMESPACE"},

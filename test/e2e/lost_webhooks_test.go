@@ -141,9 +141,9 @@ func TestTwoThousandRepositoriesAreSearchedWithinAFifthOfTheQuota(t *testing.T) 
 // timeToFind sweeps once a minute until a lost job runs, and checks what every hour of that cost.
 func (s *scene) timeToFind(repository string, callsPerHour int) time.Duration {
 	s.t.Helper()
-	start, job, found := s.Clock.Now(), s.queueIn(repository), len(s.Broker.Events(events.JobQueued))
+	start, job, found := s.Clock.Now(), s.queueIn(repository), len(s.Broker.Events(events.JobUpdated))
 	totals := []int{s.GitHub.QuotaUsed(s.Token)}
-	for minute := 1; len(s.Broker.Events(events.JobQueued)) == found; minute++ {
+	for minute := 1; len(s.Broker.Events(events.JobUpdated)) == found; minute++ {
 		s.Advance(time.Duration(minute)*time.Minute - s.Clock.Since(start))
 		s.Sweep()
 		totals = append(totals, s.GitHub.QuotaUsed(s.Token))

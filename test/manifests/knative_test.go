@@ -93,7 +93,7 @@ type watcher = manifest[struct {
 var subscribers = map[string]string{
 	events.JobQueued: "score", events.JobInProgress: "score", events.JobCompleted: "score",
 	events.ResourceAdded: "score", events.ResourceUpdated: "score", events.ResourceDeleted: "score",
-	events.PoolDue: "score", events.PoolTimer: "score",
+	events.JobUpdated: "score", events.PoolDue: "score", events.PoolTimer: "score",
 	events.RunnerRequested: "provision", events.RegistrationDue: "provision",
 	events.RunnerRetired: "reap",
 	events.Ping:          "sweep",

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/test/simbroker"
 	"startline.dev/startline/test/simclock"
 	"startline.dev/startline/test/simgithub"
@@ -105,7 +106,7 @@ func (f *faults) losesEvent(e *event.Event) bool {
 		Action string
 		Job    struct{ Name string } `json:"workflow_job"`
 	}
-	if isAboutJob(e) && e.Extensions()["startlinerecovered"] == nil && e.DataAs(&payload) == nil {
+	if isAboutJob(e) && e.Type() != events.JobUpdated && e.DataAs(&payload) == nil {
 		return f.loses(f.luckOf("event", payload.Job.Name, payload.Action).Float64())
 	}
 	return f.loses(f.chance())

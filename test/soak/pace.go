@@ -11,6 +11,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/types"
 	"k8s.io/utils/clock"
 
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/test/simclock"
 	"startline.dev/startline/test/world"
 )
@@ -72,7 +73,9 @@ func (p *pace) behind() bool {
 	})
 }
 
-func isAboutJob(e *event.Event) bool { return strings.HasPrefix(e.Type(), "com.github.workflow_job.") }
+func isAboutJob(e *event.Event) bool {
+	return e.Type() == events.JobUpdated || strings.HasPrefix(e.Type(), "com.github.workflow_job.")
+}
 
 func arrival(e *event.Event) time.Time {
 	at, _ := types.ToTime(e.Extensions()["knativearrivaltime"]) // The Broker sets it on every event.

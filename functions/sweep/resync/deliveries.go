@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
-	"startline.dev/startline/pkg/github/webhook"
 )
 
 const (
@@ -164,7 +164,7 @@ func (s *site) listFailed(ctx context.Context, path string, h *hook) (failed []f
 // recoverJobs reads the deliveries' payloads, and gives the deliveries that it could not read.
 func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDelivery) (unread []failedDelivery) {
 	type lostJob struct {
-		webhook.Payload
+		record.JobUpdate
 		at time.Time
 	}
 	byRun := map[int64][]lostJob{}
@@ -176,9 +176,9 @@ func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDeli
 		if !answered(err) {
 			unread = append(unread, d)
 			s.fail(ctx, "reading a delivery of "+path, err)
-		} else if _, unclear := payload.JobUpdate(); err == nil && (unclear != nil || s.judge(payload).news != nil) {
-			run := payload.Job.RunID
-			if byRun[run] = append(byRun[run], lostJob{payload, d.At.time()}); len(byRun[run]) == 1 {
+		} else if news, err := payload.JobUpdate(); err == nil && !payload.Gated() && s.judge(payload.Action, news).news != nil {
+			run := news.Job.RunID
+			if byRun[run] = append(byRun[run], lostJob{news, d.At.time()}); len(byRun[run]) == 1 {
 				runs = append(runs, run)
 			}
 		}
@@ -186,13 +186,13 @@ func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDeli
 	// The job may have moved on since, so its run is read too. If GitHub does not answer, the payload stands.
 	each(runs, callsAtOnce, func(id int64) {
 		var listed map[int64]bool
-		if r := byRun[id][0].Repository; s.serves(r.FullName) {
-			s.locked(func() { s.track(r.FullName).ChangedAt = s.stamp() })
-			listed, _, _ = s.readRun(ctx, runRead{repository: github.Repository{Name: r.FullName, Private: r.Private}, id: id, purpose: readingJobs})
+		if job := byRun[id][0].Job; s.serves(job.Repository) {
+			s.locked(func() { s.track(job.Repository).ChangedAt = s.stamp() })
+			listed, _, _ = s.readRun(ctx, runRead{repository: github.Repository{Name: job.Repository, Private: new(!job.Public)}, id: id, purpose: readingJobs})
 		}
 		for _, job := range byRun[id] {
-			if !listed[job.Job.ID] && !job.Gated() && s.now.Sub(job.at) < payloadLifetime {
-				s.conclude(s.judge(job.Payload))
+			if !listed[job.Job.ID] && s.now.Sub(job.at) < payloadLifetime {
+				s.conclude(verdict{name: job.Name(), news: &job.JobUpdate})
 			}
 		}
 	})

@@ -105,18 +105,16 @@ func (v *view) endedUnrun(job *v1alpha1.WorkflowJob) bool {
 type verdict struct {
 	name    string
 	retract *v1alpha1.WorkflowJob
-	news    *webhook.Payload
+	news    *record.JobUpdate
 }
 
-// judge compares a job as GitHub has it, with its status as the action, with its record.
-func (v *view) judge(payload webhook.Payload) verdict {
-	status := payload.Action
+// judge compares a job's record with the job as GitHub has it, in a status.
+func (v *view) judge(status string, truth record.JobUpdate) verdict {
 	if status == waiting {
-		payload.Action = webhook.Queued
+		truth.Phase = v1alpha1.JobQueued
 	}
 	// This also drops a job that is pending or requested: its queued webhook may be the only one it gets.
-	truth, err := payload.JobUpdate()
-	if err != nil {
+	if truth.Clean() != nil {
 		return verdict{}
 	}
 	result := verdict{name: truth.Name()}
@@ -125,7 +123,7 @@ func (v *view) judge(payload webhook.Payload) verdict {
 		result.retract, job = job, nil
 	}
 	if v.isNews(status, truth, job) {
-		result.news = &payload
+		result.news = &truth
 	}
 	return result
 }

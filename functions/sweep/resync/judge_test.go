@@ -73,7 +73,7 @@ func TestJudge(t *testing.T) {
 		"ended on a stranger's":   {saying(done, "laptop"), saying(started, "laptop"), time.Minute, false, false},
 		"taken by another runner": {saying(started, gone), saying(started, idle), time.Minute, true, true},
 	} {
-		got := viewAfter(t, c.record, c.age).judge(c.truth)
+		got := viewAfter(t, c.record, c.age).judge(c.truth.Action, c.truth.Job.JobUpdate(c.truth.Action, "git.example.com", c.truth.Repository.FullName, nil))
 		if (got.retract != nil) != c.retract || (got.news != nil) != c.news {
 			t.Errorf("%s: retract %t, news %t", name, got.retract != nil, got.news != nil)
 		}

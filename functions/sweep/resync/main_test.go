@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -100,10 +101,9 @@ func (f *fixture) addToRun(repository int, run, id int64, status string) {
 	f.github.jobs[name] = append(f.github.jobs[name], webhook.Job{ID: id, RunID: run, Status: status, Labels: []string{"Linux"}})
 }
 
-// hear applies a payload as score would.
-func (f *fixture) hear(payload webhook.Payload) {
-	news, err := payload.JobUpdate()
-	f.must(err)
+// hear applies an update as score would.
+func (f *fixture) hear(news record.JobUpdate) {
+	f.must(news.Clean())
 	job := f.job(news.Job.ID)
 	if job == nil {
 		job = &v1alpha1.WorkflowJob{}
@@ -114,10 +114,7 @@ func (f *fixture) hear(payload webhook.Payload) {
 
 func (f *fixture) hearQueued(repository int, id int64) {
 	name := repositoryName(repository)
-	f.hear(webhook.Payload{
-		Action: webhook.Queued, Job: webhook.Job{ID: id, RunID: id, Labels: []string{"linux"}},
-		Repository: webhook.Repository{FullName: name, HTMLURL: f.url + "/" + name},
-	})
+	f.hear(webhook.Job{ID: id, RunID: id, Labels: []string{"linux"}}.JobUpdate(webhook.Queued, strings.TrimPrefix(f.url, "http://"), name, nil))
 }
 
 func (f *fixture) job(id int64) *v1alpha1.WorkflowJob {

@@ -19,7 +19,6 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
-	"startline.dev/startline/pkg/github/webhook"
 )
 
 const (
@@ -42,7 +41,7 @@ type Snapshot struct {
 // Findings are where GitHub differs from a Snapshot. What is not in them may just not have been read.
 type Findings struct {
 	// JobUpdate are emitted as ordinary events, after Retract.
-	JobUpdate []webhook.Payload
+	JobUpdate []record.JobUpdate
 	// Retract are records that GitHub contradicts, to be deleted.
 	Retract []*v1alpha1.WorkflowJob
 	// Access lacks the pools that could not be checked this time.

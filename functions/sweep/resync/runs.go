@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -132,7 +131,9 @@ func (s *site) readRun(ctx context.Context, read runRead) (listed map[int64]bool
 			}
 			job.Status, job.Conclusion, job.RunnerName = webhook.Completed, cmp.Or(read.conclusion, "cancelled"), ""
 		}
-		v := s.judge(s.payload(read.repository, job))
+		truth := job.JobUpdate(job.Status, s.session.Scope.Host, read.repository.Name, read.repository.Private)
+		truth.Job.Enterprise = s.session.Scope.Enterprise
+		v := s.judge(job.Status, truth)
 		news = news || v.news != nil
 		s.conclude(v)
 	}
@@ -155,17 +156,4 @@ func (s *site) readJob(ctx context.Context, read runRead, job *v1alpha1.Workflow
 		s.conclude(verdict{name: record.JobName(job.Spec.Host, job.Spec.ID), retract: job})
 	}
 	return nil
-}
-
-// payload words a job as its webhook would have.
-func (s *site) payload(r github.Repository, job webhook.Job) webhook.Payload {
-	scope := s.session.Scope
-	payload := webhook.Payload{
-		Action: job.Status, Job: job, Enterprise: webhook.Enterprise{Slug: scope.Enterprise},
-		Repository: webhook.Repository{FullName: r.Name, HTMLURL: scope.Web() + "/" + r.Name, URL: scope.API() + "repos/" + r.Name, Private: r.Private},
-	}
-	if scope.Repository == "" {
-		payload.Organization.Login, _, _ = strings.Cut(r.Name, "/")
-	}
-	return payload
 }

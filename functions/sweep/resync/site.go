@@ -56,7 +56,7 @@ func (w *sweep) house(ctx context.Context, t *tenant) {
 		t.keeper = cmp.Or(t.keeper, credential)
 		last, decideBy := i == len(t.target.Credentials)-1, w.after(0.15)
 		if last {
-			decideBy = w.after(0.025)
+			decideBy = w.after(0.0125)
 		}
 		if !s.listedBy(decideBy) {
 			if !s.progress.Refused {

@@ -102,9 +102,9 @@ func (r *Records) wait(pool *v1alpha1.RunnerPool) *Wait {
 	var waits []float64
 	own := record.Prefix(pool)
 	for _, job := range r.Jobs {
-		queued, started := job.Status.QueuedAt, job.Status.StartedAt
-		if prefix, _ := record.SplitTicket(job.Status.Runner); prefix == own && queued != nil && started != nil && r.Now.Sub(started.Time) <= WaitWindow {
-			waits = append(waits, max(started.Sub(queued.Time), 0).Round(time.Millisecond).Seconds())
+		wait, known := record.Wait(job)
+		if prefix, _ := record.SplitTicket(job.Status.Runner); prefix == own && known && r.Now.Sub(job.Status.StartedAt.Time) <= WaitWindow {
+			waits = append(waits, wait.Round(time.Millisecond).Seconds())
 		}
 	}
 	if len(waits) == 0 {

@@ -2,6 +2,7 @@ package record
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/scope"
+	"startline.dev/startline/pkg/core/text"
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -26,14 +29,60 @@ func JobName(host string, id int64) string {
 	return strings.TrimLeft(name, "-")
 }
 
-// JobUpdate is one fact about a job.
+// Limits on a job. A runner has at most 100 labels, so a job with more can run nowhere.
+const (
+	MaxLabels     = 100
+	MaxLabelBytes = 256
+	maxTextBytes  = 256
+	maxURLBytes   = 512
+)
+
+// JobUpdate is one fact about a job, wherever it was heard. It is the data of the event JobUpdated.
 type JobUpdate struct {
-	Job        v1alpha1.WorkflowJobSpec
-	Phase      v1alpha1.JobPhase
-	Runner     string
-	Conclusion string
-	// Recovered is true if sweep brought the news.
-	Recovered bool
+	Job        v1alpha1.WorkflowJobSpec `json:"job"`
+	Phase      v1alpha1.JobPhase        `json:"phase"`
+	Runner     string                   `json:"runner,omitempty"`
+	Conclusion string                   `json:"conclusion,omitempty"`
+	// Recovered is true if sweep found the job.
+	Recovered bool `json:"recovered,omitempty"`
+}
+
+// Clean cuts long text short, and refuses what cannot be recorded.
+func (n *JobUpdate) Clean() error {
+	job := &n.Job
+	owner, name, _ := strings.Cut(job.Repository, "/")
+	switch {
+	case !slices.Contains(jobPhases, n.Phase):
+		return errors.New("phase must be Queued, Started or Done")
+	case job.ID <= 0:
+		return errors.New("job.id must be a positive number")
+	case len(job.Repository) > maxTextBytes || !scope.ValidSegment(owner) || !scope.ValidSegment(name):
+		return errors.New("job.repository, a webhook's repository.full_name, must be OWNER/NAME")
+	case job.Host == "" || len(job.Host) > maxTextBytes:
+		return errors.New("GitHub's host is missing; a webhook gives it in repository.html_url")
+	}
+	for _, field := range []*string{&n.Runner, &n.Conclusion, &job.Organization, &job.Enterprise, &job.Workflow, &job.Name} {
+		*field = text.Truncate(*field, maxTextBytes)
+	}
+	job.URL = text.Truncate(job.URL, maxURLBytes)
+	// A queued job may name a runner that it will never run on.
+	if n.Phase == v1alpha1.JobQueued {
+		n.Runner = ""
+	}
+	return CheckLabels("job.labels", job.Labels)
+}
+
+// CheckLabels refuses labels past the limits.
+func CheckLabels(field string, labels []string) error {
+	if len(labels) > MaxLabels {
+		return fmt.Errorf("%s has %d labels; the limit is %d", field, len(labels), MaxLabels)
+	}
+	for _, label := range labels {
+		if len(label) > MaxLabelBytes {
+			return fmt.Errorf("%s has a label of %d bytes; the limit is %d", field, len(label), MaxLabelBytes)
+		}
+	}
+	return nil
 }
 
 // Name is the name of the job's record.
@@ -82,4 +131,14 @@ func QueuedAt(job *v1alpha1.WorkflowJob) time.Time {
 		}
 	}
 	return job.CreationTimestamp.Time
+}
+
+// Wait gives a job's time in the queue. It is unknown if the news of its start came before that of
+// its queueing, or only with that of its end.
+func Wait(job *v1alpha1.WorkflowJob) (_ time.Duration, known bool) {
+	s := job.Status
+	if s.QueuedAt == nil || s.StartedAt == nil || s.DoneAt != nil && !s.StartedAt.Before(s.DoneAt) {
+		return 0, false
+	}
+	return max(s.StartedAt.Sub(s.QueuedAt.Time), 0), true
 }

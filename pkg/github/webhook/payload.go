@@ -3,23 +3,13 @@ package webhook
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scope"
-	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/events"
-)
-
-// Limits on a payload. A runner has at most 100 labels, so a job with more can run nowhere.
-const (
-	MaxLabels     = 100
-	MaxLabelBytes = 256
-	maxTextBytes  = 256
-	maxURLBytes   = 512
 )
 
 // The actions of workflow_job that startline acts on, which are also a job's statuses.
@@ -31,7 +21,7 @@ const (
 	waiting = "waiting"
 )
 
-// Payload is the part of a workflow_job webhook that startline reads, and that sweep writes.
+// Payload is the part of a workflow_job webhook that startline reads.
 // go-github's type lacks the enterprise, and decodes ten times as much.
 type Payload struct {
 	Action       string       `json:"action"`
@@ -94,38 +84,24 @@ func (p *Payload) JobUpdate() (record.JobUpdate, error) {
 	if err := p.CheckJob(); err != nil {
 		return record.JobUpdate{}, err
 	}
-	owner, name, _ := strings.Cut(p.Repository.FullName, "/")
-	if len(p.Repository.FullName) > maxTextBytes || !scope.ValidSegment(owner) || !scope.ValidSegment(name) {
-		return record.JobUpdate{}, errors.New("repository.full_name must be OWNER/NAME")
+	news := p.Job.JobUpdate(p.Action, p.host(), p.Repository.FullName, p.Repository.Private)
+	news.Job.Enterprise = p.Enterprise.Slug
+	if owner, _, _ := strings.Cut(p.Repository.FullName, "/"); !strings.EqualFold(owner, p.Organization.Login) {
+		news.Job.Organization = p.Organization.Login
 	}
-	host := p.host()
-	if host == "" {
-		return record.JobUpdate{}, errors.New("repository.html_url is missing or not a URL")
-	}
-	news := record.JobUpdate{
-		Phase:      phases[p.Action],
-		Conclusion: text.Truncate(p.Job.Conclusion, maxTextBytes),
+	err := news.Clean()
+	return news, err
+}
+
+// JobUpdate gives the fact that the job has a status, unchecked. Its phase is empty for a status that startline does not act on.
+func (j Job) JobUpdate(status, host, repository string, private *bool) record.JobUpdate {
+	return record.JobUpdate{
+		Phase: phases[status], Runner: j.RunnerName, Conclusion: j.Conclusion,
 		Job: v1alpha1.WorkflowJobSpec{
-			Host:       host,
-			ID:         p.Job.ID,
-			RunID:      p.Job.RunID,
-			Repository: p.Repository.FullName,
-			Enterprise: text.Truncate(p.Enterprise.Slug, maxTextBytes),
-			Public:     p.Repository.Private != nil && !*p.Repository.Private,
-			Labels:     p.Job.Labels,
-			Workflow:   text.Truncate(p.Job.Workflow, maxTextBytes),
-			Name:       text.Truncate(p.Job.Name, maxTextBytes),
-			URL:        text.Truncate(p.Job.HTMLURL, maxURLBytes),
+			Host: host, ID: j.ID, RunID: j.RunID, Repository: repository, Public: private != nil && !*private,
+			Labels: j.Labels, Workflow: j.Workflow, Name: j.Name, URL: j.HTMLURL,
 		},
 	}
-	if !strings.EqualFold(owner, p.Organization.Login) {
-		news.Job.Organization = text.Truncate(p.Organization.Login, maxTextBytes)
-	}
-	// A queued job may name a runner that it will never run on.
-	if p.Action != Queued {
-		news.Runner = text.Truncate(p.Job.RunnerName, maxTextBytes)
-	}
-	return news, nil
 }
 
 // CheckJob refuses a payload that names no job, or one past the limits.
@@ -135,20 +111,13 @@ func (p *Payload) CheckJob() error {
 		return errors.New("action must be queued, in_progress or completed")
 	case p.Job.ID <= 0:
 		return errors.New("workflow_job.id must be a positive number")
-	case len(p.Job.Labels) > MaxLabels:
-		return fmt.Errorf("workflow_job.labels has %d labels; the limit is %d", len(p.Job.Labels), MaxLabels)
 	}
-	for _, label := range p.Job.Labels {
-		if len(label) > MaxLabelBytes {
-			return fmt.Errorf("workflow_job.labels has a label of %d bytes; the limit is %d", len(label), MaxLabelBytes)
-		}
-	}
-	return nil
+	return record.CheckLabels("workflow_job.labels", p.Job.Labels)
 }
 
 func (p *Payload) host() string {
 	for _, raw := range []string{p.Repository.HTMLURL, p.Job.HTMLURL} {
-		if u, err := url.Parse(raw); err == nil && u.Host != "" && len(u.Host) <= maxTextBytes {
+		if u, err := url.Parse(raw); err == nil && u.Host != "" {
 			return scope.Host(u)
 		}
 	}

@@ -66,8 +66,8 @@ func TestNewsNamesTheFieldThatIsWrong(t *testing.T) {
 	for field, change := range map[string]func(*Payload){
 		"action":               func(p *Payload) { p.Action = "requested" },
 		"workflow_job.id":      func(p *Payload) { p.Job.ID = -1 },
-		"101 labels":           func(p *Payload) { p.Job.Labels = make([]string, MaxLabels+1) },
-		"257 bytes":            func(p *Payload) { p.Job.Labels = []string{strings.Repeat("x", MaxLabelBytes+1)} },
+		"101 labels":           func(p *Payload) { p.Job.Labels = make([]string, record.MaxLabels+1) },
+		"257 bytes":            func(p *Payload) { p.Job.Labels = []string{strings.Repeat("x", record.MaxLabelBytes+1)} },
 		"repository.full_name": func(p *Payload) { p.Repository.FullName = "acme/web/../api" },
 		"repository.html_url":  func(p *Payload) { p.Repository.HTMLURL, p.Job.HTMLURL = "acme/web", "" },
 	} {
@@ -96,7 +96,7 @@ func FuzzAcceptedNewsMakesARecordThatCanBeStored(f *testing.F) {
 			t.Errorf("the name %q or the labels %v are invalid", job.Name, job.Labels)
 		}
 		for _, s := range []string{job.Spec.Name, job.Spec.Workflow, job.Spec.Repository, job.Status.Runner, job.Status.Conclusion} {
-			if len(s) > maxTextBytes || !utf8.ValidString(s) {
+			if len(s) > 256 || !utf8.ValidString(s) {
 				t.Errorf("the record holds %q", s)
 			}
 		}

@@ -15,13 +15,8 @@ import (
 	"startline.dev/startline/pkg/events"
 )
 
-// Extensions that startline sets.
-const (
-	// ExtensionRecovered marks a job's event that sweep made, for want of a webhook.
-	ExtensionRecovered = "startlinerecovered"
-	// ExtensionKind is the ApiServerSource's, and Triggers filter on it.
-	ExtensionKind = "kind"
-)
+// ExtensionKind is the ApiServerSource's, and Triggers filter on it.
+const ExtensionKind = "kind"
 
 // Sink takes events, and from then on answers for their delivery.
 type Sink interface {
@@ -69,9 +64,8 @@ func CheckRef(ref events.Ref, namespaces []string) error {
 
 // Attributes are those of the event being handled that matter beside its data.
 type Attributes struct {
-	Type      string
-	Kind      string
-	Recovered bool
+	Type string
+	Kind string
 }
 
 type attributesKey struct{}
@@ -79,8 +73,7 @@ type attributesKey struct{}
 // WithReceived notes the event that is being handled.
 func WithReceived(ctx context.Context, e *event.Event) context.Context {
 	kind, _ := e.Extensions()[ExtensionKind].(string)
-	_, recovered := e.Extensions()[ExtensionRecovered]
-	return context.WithValue(ctx, attributesKey{}, Attributes{Type: e.Type(), Kind: kind, Recovered: recovered})
+	return context.WithValue(ctx, attributesKey{}, Attributes{Type: e.Type(), Kind: kind})
 }
 
 // Received gives the attributes of the event that is being handled.
