@@ -75,14 +75,14 @@ var (
 	scanning          = purpose{"all repositories", 0.125, false}
 )
 
-// limit is the number of calls for a purpose in a sweep that begins with this budget. The first sweep of a
-// minute grants one at least, so that everything goes on under any load.
+// limit is the number of calls for a purpose in a sweep that begins with this budget. So that everything goes
+// on under any load, the first sweep of a minute grants one at least: to other than urgent purposes, every third minute.
 func (b budget) limit(p purpose, now time.Time, quota int) int {
 	left := b.left(now, quota)
 	if !p.urgent {
 		left -= allowance(quota) * reservedShare
 	}
-	if b.Calls[minuteOf(now)] == 0 {
+	if minute := minuteOf(now); b.Calls[minute] == 0 && (p.urgent || minute%3 == 0) {
 		return max(int(left*p.share), 1)
 	}
 	return max(int(left*p.share), 0)

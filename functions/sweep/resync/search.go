@@ -60,7 +60,7 @@ func (s *site) listRuns(ctx context.Context, small bool) {
 				r.tried, likely = true, append(likely, r)
 			}
 		}
-		slices.SortFunc(likely, func(a, b *tracked) int { return cmp.Compare(max(a.QueuedAt, a.Since), max(b.QueuedAt, b.Since)) })
+		slices.SortFunc(likely, func(a, b *tracked) int { return a.rank().Compare(b.rank()) })
 	})
 	together(
 		func() {

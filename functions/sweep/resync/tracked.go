@@ -74,6 +74,14 @@ func (r *tracked) changed() bool {
 	return r.ChangedAt != 0 && r.QueuedAt.time().Sub(r.ChangedAt.time()) < lag
 }
 
+// rank orders repositories by how long they have waited for a listing. One that has changed has a lead.
+func (r *tracked) rank() time.Time {
+	if r.changed() {
+		return max(r.QueuedAt, r.Since).time().Add(-2 * rest)
+	}
+	return max(r.QueuedAt, r.Since).time()
+}
+
 // likely repositories have their queued runs listed in every sweep.
 func (r *tracked) likely() bool { return r.Recent || r.inDoubt || r.changed() }
 
