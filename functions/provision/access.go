@@ -2,22 +2,57 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/runtime/batch"
 	"startline.dev/startline/pkg/runtime/logs"
 )
 
+// groupPatience is how long a deleted pool waits for GitHub to remove its group. After that, sweep sees to it.
+const groupPatience = 5 * time.Minute
+
 // checkNewSpecs tells score, through their status, whether new or changed pools can register runners.
+// It removes the groups of deleted pools.
 func (p *Provisioner) checkNewSpecs(ctx context.Context, pools []*v1alpha1.RunnerPool) error {
-	unchecked := slices.DeleteFunc(pools, func(pool *v1alpha1.RunnerPool) bool {
-		return pool.Status.Access != nil && pool.Status.Access.ObservedGeneration == pool.Generation
+	return batch.Each(ctx, 8, pools, func(pool *v1alpha1.RunnerPool) error {
+		switch access := pool.Status.Access; {
+		case pool.DeletionTimestamp != nil:
+			return p.removeGroup(ctx, pool)
+		case access == nil || access.ObservedGeneration != pool.Generation:
+			return p.check(ctx, pool)
+		}
+		return nil
 	})
-	return batch.Each(ctx, 8, unchecked, func(pool *v1alpha1.RunnerPool) error { return p.check(ctx, pool) })
+}
+
+// removeGroup deletes a drained pool's own group, and lets the pool go.
+func (p *Provisioner) removeGroup(ctx context.Context, pool *v1alpha1.RunnerPool) error {
+	if pool.Status.OwnGroup == "" {
+		return nil
+	}
+	runners, err := p.Kube.ListRunners(ctx, pool.Namespace, v1alpha1.LabelPool+"="+pool.Name)
+	if err != nil || slices.ContainsFunc(runners, func(r *record.Runner) bool { return r.Live() && r.Prefix() == record.Prefix(pool) }) {
+		return err
+	}
+	gone, err := p.clients.RemoveOwnGroup(ctx, github.TargetOf(pool), pool.Status.OwnGroup)
+	if err != nil && !errors.As(err, new(*github.AccessError)) && p.Clock.Since(pool.DeletionTimestamp.Time) < groupPatience {
+		if github.Skippable(err) {
+			// sweep asks again after the rate limit.
+			return nil
+		}
+		return err
+	}
+	if !gone {
+		logging.FromContext(ctx).Warnw("a deleted pool's runner group is left to sweep", "group", pool.Status.OwnGroup, "error", err)
+	}
+	return p.clients.ForgetOwnGroup(ctx, pool, pool.Status.OwnGroup)
 }
 
 func (p *Provisioner) check(ctx context.Context, pool *v1alpha1.RunnerPool) error {

@@ -8,11 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"startline.dev/startline/pkg/apis/v1alpha1"
 )
 
 const (
@@ -37,7 +36,12 @@ type account struct {
 	limits  limits
 	pages   pageCache
 	groups  memo[[]Group]
-	admits  memo[*v1alpha1.GroupAccess]
+	// selections holds what each group selects, and repositories what each name stands for.
+	selections   memo[[]repositoryRef]
+	repositories memo[repositoryRef]
+	groupWrites  singleflight.Group
+	// moved holds the scopes whose calls GitHub redirects.
+	moved sync.Map
 
 	mu       sync.Mutex
 	refusals map[string]heldRefusal
@@ -65,7 +69,8 @@ func newAccount(name string, options Options) *account {
 			reading: {}, registering: {configured: options.WritesPerMinute}, removing: {configured: options.WritesPerMinute},
 		},
 	}
-	a.secret.clock, a.groups.clock, a.admits.clock, a.limits.stored.clock = options.Clock, options.Clock, options.Clock, options.Clock
+	a.secret.clock, a.groups.clock, a.limits.stored.clock = options.Clock, options.Clock, options.Clock
+	a.selections.clock, a.repositories.clock = options.Clock, options.Clock
 	return a
 }
 

@@ -3,55 +3,78 @@ package github
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
 )
 
 // Check says whether a pool can register runners, from its Secrets, its Leases and what Register last
-// learned. It calls GitHub only to resolve a named group. An error is a passing fault.
+// learned. It does not read the default group. An error is a passing fault.
 func (h *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error) {
-	group := KnownGroup(pool)
+	checked := LastChecked(pool)
 	err := h.withAny(ctx, TargetOf(pool), 0, func(s *Session) error {
 		if err := s.account.held(subjectOf(pool), s.client.version); err != nil {
 			return err
 		}
-		if err := s.CanRegister(ctx); err != nil || IsDefaultGroup(pool.Spec.GitHub.RunnerGroup) {
+		if err := s.CanRegister(ctx); err != nil {
 			return err
 		}
-		found, err := s.group(ctx, pool.Spec.GitHub.RunnerGroup, groupLifetime)
-		if err != nil {
-			return err
+		if !NeedsGroup(pool) {
+			checked.Repositories = s.followRenames(ctx, placement.Prepare(pool), nil)
+			return nil
 		}
-		admitted, err := s.account.admits.get(ctx, fmt.Sprint(s.groupsKey(), "/", found.ID), groupLifetime,
-			func(ctx context.Context) (*v1alpha1.GroupAccess, error) { return s.Admits(ctx, found) })
+		fresh, err := s.CheckPool(ctx, pool)
 		if err == nil {
-			group = admitted
+			checked = fresh
 		}
 		return err
 	})
-	return AccessOf(pool, group, err)
+	return AccessOf(pool, checked, err)
+}
+
+// NeedsGroup tells whether a pool can register runners only after its group has been read.
+func NeedsGroup(pool *v1alpha1.RunnerPool) bool {
+	return len(pool.Spec.Repositories) > 0 || !IsDefaultGroup(pool.Spec.GitHub.RunnerGroup)
+}
+
+// CheckPool reads a pool's runner group and repositories, and brings a group of startline's own in step.
+func (s *Session) CheckPool(ctx context.Context, pool *v1alpha1.RunnerPool) (checked Checked, err error) {
+	prepared := placement.Prepare(pool)
+	switch {
+	case pool.DeletionTimestamp != nil:
+		return LastChecked(pool), nil
+	case len(pool.Spec.Repositories) > 0:
+		checked, err = s.confine(ctx, prepared, groupLifetime)
+	default:
+		checked.Group, err = s.GroupAdmits(ctx, pool.Spec.GitHub.RunnerGroup)
+	}
+	if err == nil {
+		checked.Repositories = s.followRenames(ctx, prepared, checked.Repositories)
+	}
+	return checked, err
 }
 
 // CanRegister is nil unless GitHub has lately rejected the credential or limited its registrations.
 func (s *Session) CanRegister(ctx context.Context) error { return s.barred(ctx, registering) }
 
-// KnownGroup is what the pool's status says of its group, unless the spec has changed since.
-// Whoever has not looked at the group repeats this, so that the services never contradict each other.
-func KnownGroup(pool *v1alpha1.RunnerPool) *v1alpha1.GroupAccess {
-	if access := pool.Status.Access; access != nil && access.ObservedGeneration == pool.Generation {
-		return access.Group
+// LastChecked is what the pool's status says, without the group if the spec has changed since.
+// Whoever has not asked GitHub repeats this, so that the services never contradict each other.
+func LastChecked(pool *v1alpha1.RunnerPool) (checked Checked) {
+	if access := pool.Status.Access; access != nil {
+		if checked.Repositories = access.Repositories; access.ObservedGeneration == pool.Generation {
+			checked.Group = access.Group
+		}
 	}
-	return nil
+	return checked
 }
 
 // AccessOf words the outcome of a check for a pool's status. It hands back a passing fault.
-func AccessOf(pool *v1alpha1.RunnerPool, group *v1alpha1.GroupAccess, fault error) (*v1alpha1.Access, error) {
-	access := &v1alpha1.Access{ObservedGeneration: pool.Generation, Group: group.DeepCopy()}
+func AccessOf(pool *v1alpha1.RunnerPool, checked Checked, fault error) (*v1alpha1.Access, error) {
+	access := &v1alpha1.Access{ObservedGeneration: pool.Generation, Group: checked.Group.DeepCopy(), Repositories: checked.Repositories.DeepCopy()}
 	if refused := lasting(fault); refused != nil {
-		access.Reason, access.Message = refused.Reason, refused.Message
+		access.Reason, access.Message, access.Fix = refused.Reason, refused.Message, refused.Fix
 	} else if wait, ok := errors.AsType[*WaitError](fault); ok {
 		// Local, as it is when read back from the API server.
 		access.RateLimitedUntil = new(metav1.NewTime(wait.Until.Local()))

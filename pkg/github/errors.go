@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -28,11 +29,13 @@ var ErrNameTaken = errors.New("GitHub already has a runner of this name")
 // AccessError is a fault that lasts until the operator acts.
 type AccessError struct {
 	Reason string
-	// Message gives the cause and the fix. The same fault always has the same one.
+	// Message gives the cause. The same fault always has the same one.
 	Message string
+	// Fix says what to do about it.
+	Fix string
 }
 
-func (e *AccessError) Error() string { return e.Message }
+func (e *AccessError) Error() string { return strings.TrimSpace(e.Message + " " + e.Fix) }
 
 func refusal(reason, format string, args ...any) error {
 	return &AccessError{Reason: reason, Message: fmt.Sprintf(format, args...)}

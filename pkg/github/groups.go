@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,10 +10,12 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
 )
 
 const (
-	defaultGroupID = 1
+	defaultGroupID     = 1
+	visibilitySelected = "selected"
 	// groupLifetime lets a burst share one look at the groups. An id, once found, is kept until it fails.
 	groupLifetime = 5 * time.Second
 	forEver       = time.Duration(math.MaxInt64)
@@ -24,12 +27,20 @@ type Group struct {
 	Name         string `json:"name"`
 	Visibility   string `json:"visibility"`
 	AllowsPublic *bool  `json:"allows_public_repositories"`
+	// Inherited is true for an enterprise's group in an organisation's list.
+	Inherited bool `json:"inherited,omitempty"`
 }
+
+func (g Group) allowsPublic() bool { return g.AllowsPublic == nil || *g.AllowsPublic }
 
 // IsDefaultGroup tells whether a pool's runnerGroup means the group with id 1, which needs no lookup.
 func IsDefaultGroup(name string) bool { return name == "" || strings.EqualFold(name, "Default") }
 
 func (s *Session) groupsPath() string { return s.Scope.Path() + "/actions/runner-groups" }
+
+func (s *Session) groupPath(group Group) string {
+	return fmt.Sprintf("%s/%d", s.groupsPath(), group.ID)
+}
 
 func (s *Session) groupsKey() string { return s.pageKey(s.groupsPath()) }
 
@@ -76,8 +87,12 @@ func (s *Session) group(ctx context.Context, name string, maxAge time.Duration) 
 	return s.FindGroup(groups, name)
 }
 
-func (s *Session) groupID(ctx context.Context, name string) (int64, error) {
-	if IsDefaultGroup(name) {
+// GroupID gives the id of the group in which a pool's runners register.
+func (s *Session) GroupID(ctx context.Context, pool *v1alpha1.RunnerPool) (int64, error) {
+	name := pool.Spec.GitHub.RunnerGroup
+	if len(pool.Spec.Repositories) > 0 {
+		return s.confinedGroupID(ctx, pool)
+	} else if IsDefaultGroup(name) {
 		return defaultGroupID, nil
 	}
 	group, err := s.group(ctx, name, forEver)
@@ -87,46 +102,61 @@ func (s *Session) groupID(ctx context.Context, name string) (int64, error) {
 	return group.ID, err
 }
 
-// Admits says which repositories a group serves. It is nil for all.
-func (s *Session) Admits(ctx context.Context, group Group) (*v1alpha1.GroupAccess, error) {
-	access := v1alpha1.GroupAccess{RefusesPublic: group.AllowsPublic != nil && !*group.AllowsPublic}
-	if group.Visibility == "selected" {
-		selected, err := s.selected(ctx, group)
-		if err != nil && !Unavailable(err) {
-			return nil, err
-		}
-		// A selection that cannot be read must not turn every job away.
-		if err == nil {
-			slices.Sort(selected)
-			access.SelectedOnly, access.Repositories = true, slices.Compact(selected)
+func (s *Session) confinedGroupID(ctx context.Context, pool *v1alpha1.RunnerPool) (int64, error) {
+	if !placement.NotConfined(pool) {
+		checked, err := s.confine(ctx, placement.Prepare(pool), nameLifetime)
+		if lasting(err) == nil {
+			return checked.GroupID, err
 		}
 	}
-	if !access.SelectedOnly && !access.RefusesPublic {
-		return nil, nil
+	// Neither a refusal nor its end may rest on an old answer.
+	checked, err := s.confine(ctx, placement.Prepare(pool), faultLifetime)
+	if err == nil && placement.NotConfined(pool) {
+		// score retires every registered runner for as long as the status says so.
+		access, _ := AccessOf(pool, checked, nil)
+		err = s.account.options.Kube.StoreAccess(ctx, pool, access)
 	}
-	return &access, nil
+	return checked.GroupID, err
 }
 
-func (s *Session) selected(ctx context.Context, group Group) ([]string, error) {
+// admits says which repositories a group serves. It is nil for all.
+func (s *Session) admits(ctx context.Context, group Group) (*v1alpha1.GroupAccess, error) {
+	if group.Visibility == visibilitySelected {
+		selected, err := s.selection(ctx, group, groupLifetime)
+		if err == nil {
+			return admitting(selected, group.allowsPublic()), nil
+		}
+		// A selection that cannot be read must not turn every job away.
+		if !Unavailable(err) {
+			return nil, err
+		}
+	}
+	if group.allowsPublic() {
+		return nil, nil
+	}
+	return &v1alpha1.GroupAccess{RefusesPublic: true}, nil
+}
+
+// selection lists a group's repositories by id. An enterprise's group has OWNER/* for each organisation.
+func (s *Session) selection(ctx context.Context, group Group, maxAge time.Duration) ([]repositoryRef, error) {
 	type selection struct {
-		Repositories []struct {
-			FullName string `json:"full_name"`
-		} `json:"repositories"`
+		Repositories  []repositoryRef `json:"repositories"`
 		Organizations []struct {
 			Login string `json:"login"`
 		} `json:"organizations"`
 	}
-	members := "repositories"
+	members := "/repositories"
 	if s.Scope.Enterprise != "" {
-		members = "organizations"
+		members = "/organizations"
 	}
-	return List(ctx, s, fmt.Sprintf("%s/%d/%s", s.groupsPath(), group.ID, members), func(page selection) (names []string) {
-		for _, repository := range page.Repositories {
-			names = append(names, repository.FullName)
-		}
-		for _, organization := range page.Organizations {
-			names = append(names, organization.Login+"/*")
-		}
-		return names
+	return s.account.selections.get(ctx, s.pageKey(s.groupPath(group)), maxAge, func(ctx context.Context) ([]repositoryRef, error) {
+		selected, err := List(ctx, s, s.groupPath(group)+members, func(page selection) []repositoryRef {
+			for _, organization := range page.Organizations {
+				page.Repositories = append(page.Repositories, repositoryRef{Name: organization.Login + "/*"})
+			}
+			return page.Repositories
+		})
+		slices.SortFunc(selected, func(a, b repositoryRef) int { return cmp.Compare(a.ID, b.ID) })
+		return selected, err
 	})
 }

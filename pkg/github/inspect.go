@@ -86,8 +86,8 @@ func (s *Session) IsPublic(ctx context.Context, repository string) (bool, error)
 	if !ValidRepository(repository) {
 		return false, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
-	found, _, err := Get[webhook.Repository](ctx, s, "repos/"+repository)
-	return found.Private != nil && !*found.Private, err
+	found, _, err := Get[repositoryRef](ctx, s, "repos/"+repository)
+	return found.public(), err
 }
 
 // SomeRepositories gives, as OWNER/NAME, the names that a pool lists, or else the scope's most recently
@@ -127,5 +127,5 @@ func (s *Session) GroupAdmits(ctx context.Context, name string) (*v1alpha1.Group
 	if err != nil {
 		return nil, err
 	}
-	return s.Admits(ctx, group)
+	return s.admits(ctx, group)
 }

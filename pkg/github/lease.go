@@ -42,6 +42,8 @@ type LeaseState struct {
 	Behind time.Duration
 	// Pools are those that may have registrations, the most important first.
 	Pools []KnownPool
+	// Groups are those that startline made with this credential, and has not yet seen removed.
+	Groups []OwnGroup
 	// Search is sweep's own: its budget and cursors.
 	Search string
 }
@@ -83,6 +85,9 @@ func ParseLease(lease *coordinationv1.Lease) LeaseState {
 	if json.Unmarshal([]byte(get("pools")), &state.Pools) != nil {
 		state.Pools = nil
 	}
+	if json.Unmarshal([]byte(get("groups")), &state.Groups) != nil {
+		state.Groups = nil
+	}
 	return state
 }
 
@@ -98,6 +103,10 @@ func (s LeaseState) writeTo(lease *coordinationv1.Lease) {
 		"limited-until": when(s.LimitedUntil), "registrations-limited-until": when(s.RegistrationsLimitedUntil), "limited-version": s.version,
 		"quota-limit": strconv.Itoa(s.Quota.Limit), "quota-remaining": strconv.Itoa(s.Quota.Remaining), "quota-reset": when(s.Quota.Reset),
 		"round": s.Round.String(), "behind": s.Behind.String(),
+	}
+	values["groups"] = ""
+	if encoded, err := json.Marshal(s.Groups); err == nil && len(s.Groups) > 0 {
+		values["groups"] = string(encoded)
 	}
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, leaseLabel, leaseLabelValue)
 	for key, value := range values {

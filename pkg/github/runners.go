@@ -68,8 +68,8 @@ func subjectOf(pool *v1alpha1.RunnerPool) string {
 }
 
 func (s *Session) register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (Registration, error) {
-	groupName := pool.Spec.GitHub.RunnerGroup
-	group, err := s.groupID(ctx, groupName)
+	groupName := placement.Prepare(pool).GroupName()
+	group, err := s.GroupID(ctx, pool)
 	if err != nil {
 		return Registration{}, err
 	}
@@ -82,7 +82,7 @@ func (s *Session) register(ctx context.Context, pool *v1alpha1.RunnerPool, name 
 	if !IsDefaultGroup(groupName) && (status == http.StatusNotFound || status == http.StatusUnprocessableEntity) {
 		// The group may be gone, or made anew with another id.
 		s.account.groups.forget(s.groupsKey())
-		if current, err := s.groupID(ctx, groupName); err != nil {
+		if current, err := s.GroupID(ctx, pool); err != nil {
 			return Registration{}, err
 		} else if current != group {
 			return Registration{}, fmt.Errorf("runner group %q has a new id", groupName)

@@ -196,6 +196,13 @@ func (s *Session) send(ctx context.Context, c call, transport http.RoundTripper,
 	if response == nil {
 		return reply{}, fmt.Errorf("calling GitHub: %w", err)
 	}
+	if strings.HasPrefix(c.path, s.runnersPath()) {
+		if response.Request.Response != nil {
+			s.account.moved.Store(s.Scope, true)
+		} else {
+			s.account.moved.Delete(s.Scope)
+		}
+	}
 	answer := reply{status: response.StatusCode, header: response.Header, message: messageIn(err), cursor: response.Cursor}
 	answer.more = strings.Contains(response.Header.Get("Link"), `rel="next"`)
 	if err != nil && answer.status < http.StatusMultipleChoices {

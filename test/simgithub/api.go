@@ -163,6 +163,9 @@ func (s *Server) answer(c *call) (status int, content []byte) {
 		c.limited = true
 		return refusal.encode()
 	}
+	if moved, found := s.redirect(c); found {
+		return moved.encode()
+	}
 	status, content = s.authorized(c).encode()
 	if c.Method == http.MethodGet && status == http.StatusOK && c.unchanged(content) {
 		return http.StatusNotModified, nil

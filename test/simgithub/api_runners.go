@@ -94,6 +94,10 @@ func (s *Server) listRunners(c *call) reply {
 	if name := c.query.Get("name"); name != "" {
 		runners = s.runnersMatching(c.scope, name)
 	}
+	return s.runnerList(c, runners)
+}
+
+func (s *Server) runnerList(c *call, runners []*runner) reply {
 	return ok(struct {
 		Total   int          `json:"total_count"`
 		Runners []runnerJSON `json:"runners"`

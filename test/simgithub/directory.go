@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // scope is an enterprise, an organisation or a repository: anything that can own runners.
 type scope struct {
-	// These never change, so payloads are rendered from them without the lock.
+	// Only a rename changes these, so payloads are rendered from them without the lock.
 	id        int64
 	kind      scopeKind
 	path      string
@@ -53,6 +54,10 @@ func (c *scope) within(outer *scope) bool {
 type directory struct {
 	scopes      map[string]*scope // by lower-case path
 	lastGroupID int64
+	// renamed has repositories by their earlier paths, in lower case.
+	renamed sync.Map
+	// naming keeps a rename from a payload that is rendered without the lock.
+	naming sync.RWMutex
 }
 
 // Repository describes a repository to add.
@@ -77,6 +82,9 @@ type RunnerGroup struct {
 	// Selected has the bare names of repositories or, in an enterprise, of organisations.
 	Selected                 []string
 	AllowsPublicRepositories bool
+
+	// made is true for a group that was made through the API.
+	made bool
 }
 
 // AddOrganization adds an organisation, and its enterprise unless that exists or is empty.
@@ -128,7 +136,7 @@ func (s *Server) AddRunnerGroup(group RunnerGroup) int64 {
 	}
 	group.Visibility = cmp.Or(group.Visibility, "all")
 	if existing := owner.groupNamed(group.Name); existing != nil {
-		group.ID = existing.ID
+		group.ID, group.made = existing.ID, existing.made
 		*existing = group
 		s.matchAll()
 		return group.ID

@@ -43,6 +43,11 @@ func (s *Server) routes() *http.ServeMux {
 		get(base+"/actions/runner-groups/{id}", ManageRunners, s.getGroup)
 	}
 	get(orgRoute+"/actions/runner-groups/{id}/repositories", ManageRunners, s.listGroupRepositories)
+	get(orgRoute+"/actions/runner-groups/{id}/runners", ManageRunners, s.listGroupRunners)
+	add(http.MethodPost, orgRoute+"/actions/runner-groups", endpoint{handle: s.createGroup, needs: ManageRunners})
+	add(http.MethodPatch, orgRoute+"/actions/runner-groups/{id}", endpoint{handle: s.updateGroup, needs: ManageRunners})
+	add(http.MethodPut, orgRoute+"/actions/runner-groups/{id}/repositories", endpoint{handle: s.updateGroup, needs: ManageRunners})
+	add(http.MethodDelete, orgRoute+"/actions/runner-groups/{id}", endpoint{handle: s.deleteGroup, needs: ManageRunners})
 	get(enterpriseRoute+"/actions/runner-groups/{id}/organizations", ManageRunners, s.listGroupOrganizations)
 
 	get(orgRoute, "", func(c *call) reply { return ok(s.site.organization(c.scope)) })

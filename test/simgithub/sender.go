@@ -82,7 +82,9 @@ func (s *Server) send(m message) {
 }
 
 func (s *Server) post(m message, settings Hook) (status int, err error) {
+	s.naming.RLock()
 	body, contentType := m.render(), "application/json"
+	s.naming.RUnlock()
 	if settings.Form {
 		body, contentType = []byte("payload="+url.QueryEscape(string(body))), "application/x-www-form-urlencoded"
 	}

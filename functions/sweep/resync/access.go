@@ -17,8 +17,8 @@ import (
 // groupsInterval is how often runner groups are read when that cannot be free.
 const groupsInterval = 10 * time.Minute
 
-func (w *sweep) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, group *v1alpha1.GroupAccess, fault error) {
-	access, err := github.AccessOf(pool, group, fault)
+func (w *sweep) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, checked github.Checked, fault error) {
+	access, err := github.AccessOf(pool, checked, fault)
 	if err != nil {
 		w.fail(ctx, "checking pool "+record.PoolRef(pool).String(), err)
 		return
@@ -31,31 +31,42 @@ func (s *site) checkAccess(ctx context.Context) {
 	if s.fault != nil || len(s.pools) == 0 {
 		return
 	}
-	admits := func(pool *v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) { return github.KnownGroup(pool), nil }
-	if s.groupsDue() {
-		admits = s.readGroups(ctx, s.as(readingJobs))
-	} else if s.session.GroupsCached() {
+	due, session := s.groupsDue(), s.as(readingJobs)
+	if !due {
 		// Probably free, but not worth a job's call if it is not.
-		admits = s.readGroups(ctx, s.as(listingRunners))
+		session = s.as(listingRunners)
 	}
+	read, complete := due || s.session.GroupsCached(), true
 	for _, pool := range shuffled(s.pools) {
-		group, err := admits(pool.RunnerPool)
-		if err != nil {
-			group = github.KnownGroup(pool.RunnerPool)
+		checked, err := github.LastChecked(pool.RunnerPool), error(nil)
+		if read {
+			var fresh github.Checked
+			if fresh, err = session.CheckPool(ctx, pool.RunnerPool); err == nil {
+				checked = fresh
+			}
+			complete = complete && (err == nil || errors.As(err, new(*github.AccessError)))
 		}
 		// The default group is registered in without a lookup, so failing to read it is no fault of the pool's.
-		if err == nil || github.IsDefaultGroup(pool.Spec.GitHub.RunnerGroup) {
+		if err == nil || !github.NeedsGroup(pool.RunnerPool) {
 			err = s.registrationLimit(ctx, pool.RunnerPool)
 		}
-		s.reportAccess(ctx, pool.RunnerPool, group, err)
+		s.reportAccess(ctx, pool.RunnerPool, checked, err)
+	}
+	if due && complete {
+		s.progress.GroupsAt, s.progress.GroupsFor = s.now, s.poolsHash()
 	}
 }
 
 func (s *site) groupsDue() bool {
 	unsettled := func(pool *placement.Pool) bool {
 		access := pool.Status.Access
-		return !github.IsDefaultGroup(pool.Spec.GitHub.RunnerGroup) &&
+		return github.NeedsGroup(pool.RunnerPool) &&
 			(access == nil || access.ObservedGeneration != pool.Generation || access.Reason != "" || access.RateLimitedUntil != nil)
+	}
+	if name := s.session.Scope.Repository; name != "" {
+		// A repository has no groups, and GitHub's redirect gives its rename away at no cost.
+		renamed := func(pool *placement.Pool) bool { return pool.PresentName(name) != pool.FullName(name) }
+		return s.session.Moved() || slices.ContainsFunc(s.pools, renamed) || slices.ContainsFunc(s.pools, unsettled)
 	}
 	return s.now.Sub(s.progress.GroupsAt) >= groupsInterval ||
 		s.progress.GroupsFor != s.poolsHash() || slices.ContainsFunc(s.pools, unsettled)
@@ -66,34 +77,6 @@ func (s *site) poolsHash() (hash uint32) {
 		hash ^= crc32.ChecksumIEEE(fmt.Append(nil, pool.UID, pool.Generation))
 	}
 	return hash
-}
-
-// readGroups lists the groups, and gives a function that reads what each admits once.
-func (s *site) readGroups(ctx context.Context, session *github.Session) func(*v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) {
-	groups, listErr := session.Groups(ctx)
-	if s.session.Scope.Repository == "" && (listErr == nil || errors.As(listErr, new(*github.AccessError))) && s.groupsDue() {
-		s.progress.GroupsAt, s.progress.GroupsFor = s.now, s.poolsHash()
-	}
-	type result struct {
-		access *v1alpha1.GroupAccess
-		err    error
-	}
-	results := map[int64]result{}
-	return func(pool *v1alpha1.RunnerPool) (*v1alpha1.GroupAccess, error) {
-		if listErr != nil {
-			return nil, listErr
-		}
-		group, err := session.FindGroup(groups, pool.Spec.GitHub.RunnerGroup)
-		if err != nil {
-			return nil, err
-		}
-		r, read := results[group.ID]
-		if !read {
-			r.access, r.err = session.Admits(ctx, group)
-			results[group.ID] = r
-		}
-		return r.access, r.err
-	}
 }
 
 // registrationLimit is nil if any of the pool's credentials may register.

@@ -29,17 +29,11 @@ func (s *site) isOrganization() bool {
 
 // named gives the repositories that the pools list, and whether any pool serves a whole organisation.
 func (s *site) named() (named []github.Repository, all bool) {
-	scope := s.session.Scope
-	if scope.Repository != "" {
-		return []github.Repository{{Name: scope.Owner + "/" + scope.Repository}}, false
-	}
 	byKey := map[string]github.Repository{}
 	for _, pool := range s.pools {
-		all = all || len(pool.Spec.Repositories) == 0 && s.isOrganization()
-		for _, name := range pool.Spec.Repositories {
-			if !strings.Contains(name, "/") {
-				name = scope.Owner + "/" + name
-			}
+		searched := pool.Searched()
+		all = all || len(searched) == 0 && s.isOrganization()
+		for _, name := range searched {
 			if r := (github.Repository{Name: name}); s.serves(name) {
 				byKey[strings.ToLower(name)] = r
 			}
@@ -52,17 +46,17 @@ func byName(a, b github.Repository) int {
 	return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name))
 }
 
-// serves tells whether a repository is in the scope, and allowed by one of its pools.
+// serves tells whether one of the site's pools has a repository searched.
 // GitHub does not say which are in an enterprise, so there a pool must list it.
 func (s *site) serves(name string) bool {
-	owner, short, _ := strings.Cut(name, "/")
-	scope := s.session.Scope
-	return github.ValidRepository(name) &&
-		(scope.Owner == "" || strings.EqualFold(owner, scope.Owner)) &&
-		(scope.Repository == "" || strings.EqualFold(short, scope.Repository)) &&
-		slices.ContainsFunc(s.pools, func(pool *placement.Pool) bool {
-			return placement.Listed(pool.Spec.Repositories, name) && (scope.Enterprise == "" || len(pool.Spec.Repositories) > 0)
-		})
+	owner, _, _ := strings.Cut(name, "/")
+	if !github.ValidRepository(name) || s.isOrganization() && !strings.EqualFold(owner, s.session.Scope.Owner) {
+		return false
+	}
+	return slices.ContainsFunc(s.pools, func(pool *placement.Pool) bool {
+		searched := pool.Searched()
+		return placement.Listed(searched, name) && (len(searched) > 0 || s.isOrganization())
+	})
 }
 
 // readCatalog tracks the most recently active repositories, and any that were pushed to since the last time.

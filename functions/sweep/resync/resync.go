@@ -88,7 +88,12 @@ func (s *Surveyor) Run(ctx context.Context, snapshot Snapshot) Findings {
 	reading, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	w.began, w.deadline = time.Now(), deadline
+	var removing sync.WaitGroup
+	removing.Go(func() {
+		w.fail(reading, "removing runner groups", s.clients.RemoveUnusedGroups(reading, leases, snapshot.Pools))
+	})
 	w.read(reading)
+	removing.Wait()
 	w.save(ctx)
 	w.findings.Err = errors.Join(w.errors...)
 	return w.findings

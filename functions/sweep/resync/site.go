@@ -74,7 +74,7 @@ func (w *sweep) house(ctx context.Context, t *tenant) {
 		faults = append(faults, s.fault)
 	}
 	if t.pool != nil {
-		w.reportAccess(ctx, t.pool, github.KnownGroup(t.pool), github.MostHopeful(faults))
+		w.reportAccess(ctx, t.pool, github.LastChecked(t.pool), github.MostHopeful(faults))
 	}
 }
 
@@ -182,7 +182,7 @@ func (s *site) compare(ctx context.Context) {
 		<-s.listed
 		for _, pool := range s.pools {
 			if github.Skippable(s.fault) && len(pool.Spec.GitHub.Credentials) == 1 {
-				s.reportAccess(ctx, pool.RunnerPool, github.KnownGroup(pool.RunnerPool), s.fault)
+				s.reportAccess(ctx, pool.RunnerPool, github.LastChecked(pool.RunnerPool), s.fault)
 			}
 		}
 		together(func() { s.compareRegistrations(ctx) }, func() { s.checkAccess(ctx) })

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
 )
 
 // FullName gives a repository of the spec as OWNER/NAME. A bare name in an enterprise stays as it is.
@@ -64,3 +66,9 @@ func (p *Pool) OwnGroup() string {
 
 // GroupName names the runner group in which the pool's runners register.
 func (p *Pool) GroupName() string { return cmp.Or(p.Spec.GitHub.RunnerGroup, p.OwnGroup(), "Default") }
+
+// NotConfined tells whether the last check found that the pool's runners would take jobs from outside spec.repositories.
+func NotConfined(pool *v1alpha1.RunnerPool) bool {
+	access := pool.Status.Access
+	return access != nil && access.Reason == v1alpha1.ReasonNotConfined && access.ObservedGeneration == pool.Generation
+}
