@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 
 	gogithub "github.com/google/go-github/v60/github"
@@ -93,17 +93,7 @@ func (s *Session) IsPublic(ctx context.Context, repository string) (bool, error)
 // SomeRepositories gives, as OWNER/NAME, the names that a pool lists, or else the scope's most recently
 // active repositories. An enterprise has no such listing.
 func (s *Session) SomeRepositories(ctx context.Context, listed []string) (names []string, err error) {
-	if s.Scope.Repository != "" {
-		return []string{s.Scope.Owner + "/" + s.Scope.Repository}, nil
-	}
-	for _, name := range listed {
-		if !strings.Contains(name, "/") {
-			name = s.Scope.Owner + "/" + name
-		}
-		if ValidRepository(name) {
-			names = append(names, name)
-		}
-	}
+	names = slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return !ValidRepository(name) })
 	if len(names) > 0 || s.Scope.Enterprise != "" {
 		return names, nil
 	}

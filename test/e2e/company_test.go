@@ -137,7 +137,9 @@ func TestOrganisationsAndAnEnterpriseShareOneInstall(t *testing.T) {
 	}
 
 	// GitHub cannot list an enterprise's jobs, so sweep needs to be told where to look.
-	w.UpdatePool("shared", func(p *v1alpha1.RunnerPool) { p.Spec.Repositories = []string{"acme/api", "labs/web", "labs/docs"} })
+	w.UpdatePool("shared", func(p *v1alpha1.RunnerPool) {
+		p.Spec.SearchRepositories = []string{"acme/api", "labs/web", "labs/docs"}
+	})
 	w.GitHub.FilterDeliveries(func(d simgithub.Delivery) simgithub.Fate { return simgithub.Fate{Drop: d.Action == "queued"} })
 	lost := map[int64]string{queue("labs/docs", "large"): "shared", queue("outside/web", "linux"): "outside"}
 	w.Pass(time.Minute)

@@ -113,7 +113,7 @@ func TestAnEnterprisePoolIsSearchedThroughItsRepositories(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, world.Options{})
 	s.CreatePool("linux", func(p *v1alpha1.RunnerPool) {
-		p.Spec.GitHub.URL, p.Spec.Repositories = s.GitHubURL+"/enterprises/"+simgithub.DefaultEnterprise, []string{"acme/api"}
+		p.Spec.GitHub.URL, p.Spec.SearchRepositories = s.GitHubURL+"/enterprises/"+simgithub.DefaultEnterprise, []string{"acme/api"}
 	})
 	s.GitHub.RemoveWebhooks()
 	s.runsWithin(time.Minute, s.queueIn("api"))

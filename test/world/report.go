@@ -110,6 +110,17 @@ func (m *Monitor) Leftovers(ctx context.Context) (left []string, err error) {
 			left = append(left, "registration "+runner.Name)
 		}
 	}
+	if groups := m.install.GitHub.MadeGroups(); len(groups) > 0 {
+		var pools v1alpha1.RunnerPoolList
+		if err := m.install.Kube.List(ctx, &pools); err != nil {
+			return nil, err
+		}
+		for _, group := range groups {
+			if !slices.ContainsFunc(pools.Items, func(pool v1alpha1.RunnerPool) bool { return pool.Status.OwnGroup == group }) {
+				left = append(left, "runner group "+group)
+			}
+		}
+	}
 	for _, kind := range []schema.GroupVersionKind{
 		corev1.SchemeGroupVersion.WithKind("Pod"),
 		corev1.SchemeGroupVersion.WithKind("Secret"),

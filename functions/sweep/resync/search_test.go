@@ -228,7 +228,7 @@ func TestAnEnterprisePoolIsSearchedThroughItsRepositories(t *testing.T) {
 	f := newFixture(t, 30)
 	f.Pools[0].Spec.GitHub.URL = f.url + "/enterprises/big"
 	for n := range 20 {
-		f.Pools[0].Spec.Repositories = append(f.Pools[0].Spec.Repositories, repositoryName(n))
+		f.Pools[0].Spec.SearchRepositories = append(f.Pools[0].Spec.SearchRepositories, repositoryName(n))
 	}
 	unlisted, id := f.add(25, webhook.Queued), f.add(19, webhook.Queued)
 	f.finds(id, 1, time.Minute)

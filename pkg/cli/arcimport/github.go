@@ -48,7 +48,7 @@ func (c *conversion) setURL(path, raw string) {
 	_, place, _ := strings.Cut(c.scope.Path(), "/")
 	if c.scope.Enterprise != "" {
 		place = c.scope.Path()
-		c.notes.add(ToDo, path, "list the pool's repositories, or a job whose webhook is lost is not found: GitHub cannot list an enterprise's jobs")
+		c.notes.add(ToDo, path, "list the pool's repositories in searchRepositories, or a job whose webhook is lost is not found: GitHub cannot list an enterprise's jobs")
 	}
 	c.pool.Spec.GitHub.URL = c.scope.Web() + "/" + place
 	if written, err := scope.Parse(raw); err == nil && written != c.scope {

@@ -55,7 +55,7 @@ func (c *conversion) queueMetric(f *fields) v1alpha1.Metric {
 }
 
 func busyMetrics(f *fields) []v1alpha1.Metric {
-	f.drop("ARC ignores it for this metric; the pool's repositories narrow the jobs that it serves", "repositoryNames")
+	f.drop("ARC ignores it for this metric; to confine the pool, set repositories", "repositoryNames")
 	if config := readScalingConfig(f); config != nil {
 		if config.ScaleUpThreshold == nil {
 			config.ScaleUpThreshold = amount(number(f, "scaleUpThreshold"))

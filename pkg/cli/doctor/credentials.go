@@ -13,6 +13,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
+	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
 )
@@ -70,7 +71,7 @@ func (g *gatherer) visit(ctx context.Context, site *Site, pool *v1alpha1.RunnerP
 		return err
 	}
 	site.Hooks, site.HooksFault = session.Hooks(ctx)
-	repositories, err := session.SomeRepositories(ctx, pool.Spec.Repositories)
+	repositories, err := session.SomeRepositories(ctx, placement.Prepare(pool).Searched())
 	if site.JobsFault = err; len(repositories) > 0 {
 		site.JobsOf, site.JobsFault = repositories[0], session.CanReadJobs(ctx, repositories[0])
 	}

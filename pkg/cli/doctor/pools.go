@@ -52,12 +52,12 @@ func (g *gatherer) readGroup(ctx context.Context, check *PoolCheck) {
 	spec := check.Spec.GitHub
 	for _, credential := range spec.Credentials {
 		works := slices.ContainsFunc(g.Sites, func(s *Site) bool { return s.serves(check.RunnerPool, credential) && s.Fault == nil })
-		if !works || check.Scope.Repository != "" && github.IsDefaultGroup(spec.RunnerGroup) {
+		if !works || check.Scope.Repository != "" && github.IsDefaultGroup(spec.RunnerGroup) || check.OwnGroup() != "" && check.Status.OwnGroup == "" || placement.NotConfined(check.RunnerPool) {
 			continue
 		}
 		session, err := g.clients.Open(ctx, github.TargetOf(check.RunnerPool), credential)
 		if err == nil {
-			check.Admitted, err = session.GroupAdmits(ctx, spec.RunnerGroup)
+			check.Admitted, err = session.GroupAdmits(ctx, check.GroupName())
 		}
 		check.GroupRead, check.GroupFault = true, err
 		return
@@ -86,8 +86,11 @@ func (f *Facts) name(pool *PoolCheck) string {
 func (f *Facts) checkGroups() []Finding {
 	found := findings{check: Groups}
 	for _, pool := range f.PoolChecks {
-		it := fmt.Sprintf("The runner group %q", cmp.Or(pool.Spec.GitHub.RunnerGroup, "Default"))
-		const fix = "Add the repositories to the group, at GitHub under Settings > Actions > Runner groups."
+		it := fmt.Sprintf("The runner group %q", pool.GroupName())
+		fix := "Add the repositories to the group, at GitHub under Settings > Actions > Runner groups."
+		if pool.OwnGroup() != "" {
+			fix = "Correct spec.repositories, or give the credential access to them."
+		}
 		switch admitted := cmp.Or(pool.Admitted, &v1alpha1.GroupAccess{}); {
 		case !pool.GroupRead:
 		case pool.GroupFault != nil:
@@ -115,7 +118,7 @@ func (p *PoolCheck) shutOut() []string {
 			if listedOwner, _, qualified := strings.Cut(name, "/"); wholeOrganization {
 				return !qualified || strings.EqualFold(owner, listedOwner)
 			}
-			return placement.Listed([]string{name}, admitted)
+			return p.Lists([]string{name}, admitted)
 		})
 	})
 }

@@ -66,7 +66,7 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 		repositories := []string{query.Repository}
 		if query.Repository == "" && len(asked) < maxSearched {
 			var err error
-			if repositories, err = s.SomeRepositories(ctx, s.pool.Spec.Repositories); err != nil {
+			if repositories, err = s.SomeRepositories(ctx, s.pool.Searched()); err != nil {
 				faults = append(faults, err)
 			}
 		}
@@ -157,7 +157,7 @@ func (g *gatherer) admitted(ctx context.Context, pool *v1alpha1.RunnerPool, cred
 	if err != nil {
 		return nil, err
 	}
-	return s.GroupAdmits(ctx, pool.Spec.GitHub.RunnerGroup)
+	return s.GroupAdmits(ctx, placement.Prepare(pool).GroupName())
 }
 
 func (g *gatherer) readHooks(ctx context.Context) {

@@ -100,10 +100,14 @@ func (q *inquiry) groupRefuses(pool *placement.Pool) Verdict {
 	if pool.Status.Access.Group.RefusesPublic && q.Spec.Public {
 		refused, fix = "public repositories such as "+q.Spec.Repository, "allow public repositories, if you trust their pull requests"
 	}
+	fix = "At GitHub, under Settings > Actions > Runner groups, " + fix + "."
+	if pool.OwnGroup() != "" {
+		fix = "Give the pool's credential access to the repository, so that startline can add it to the group."
+	}
 	return Verdict{
 		Cause:   GroupNotAllowed,
-		Message: fmt.Sprintf("Pool %s has the job's labels, but its runner group %q does not admit %s.", pool.Name, cmp.Or(pool.Spec.GitHub.RunnerGroup, "Default"), refused),
-		Fix:     "At GitHub, under Settings > Actions > Runner groups, " + fix + ".",
+		Message: fmt.Sprintf("Pool %s has the job's labels, but its runner group %q does not admit %s.", pool.Name, pool.GroupName(), refused),
+		Fix:     fix,
 	}
 }
 

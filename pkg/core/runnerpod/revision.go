@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
 )
 
 // Revision identifies the settings that reach a runner's pod or its registration. It hashes the spec and
@@ -25,9 +26,10 @@ func Revision(pool *v1alpha1.RunnerPool) string {
 		Proxy    *v1alpha1.Proxy                   `json:"proxy,omitempty"`
 		CABundle *v1alpha1.ConfigMapKey            `json:"ca,omitempty"`
 		Template *v1alpha1.PodTemplate             `json:"template,omitempty"`
+		OwnGroup bool                              `json:"ownGroup,omitempty"`
 	}{
 		slices.Sorted(slices.Values(spec.Labels)), spec.GitHub.RunnerGroup, spec.ContainerMode,
-		spec.WorkVolumeClaim, spec.Proxy, spec.CABundle, spec.Template,
+		spec.WorkVolumeClaim, spec.Proxy, spec.CABundle, spec.Template, placement.Prepare(pool).OwnGroup() != "",
 	})
 	return hex.EncodeToString(hash.Sum(nil)[:5])
 }
