@@ -31,7 +31,7 @@ var (
 		record.ContainerCrashing, record.PodSetupFailed, record.PodCreationFailed, record.RegistrationFailed,
 		github.URLInvalid, github.CredentialMissing, github.CredentialInvalid, github.CredentialRejected,
 		github.CertificateUntrusted, github.HostMismatch, github.NamespaceNotAllowed, github.PermissionDenied,
-		github.ScopeNotFound, github.RunnerGroupNotFound, github.RegistrationRefused,
+		github.ScopeNotFound, github.RunnerGroupNotFound, github.RegistrationRefused, v1alpha1.ReasonNotConfined,
 	}
 	poolReasons = slices.Concat(failureReasons, waitReasons, []record.Reason{
 		scaling.ReasonReady, scaling.ReasonChecking, scaling.ReasonPaused, scaling.ReasonDeleting,

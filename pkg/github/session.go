@@ -197,7 +197,7 @@ func (s *Session) send(ctx context.Context, c call, transport http.RoundTripper,
 		return reply{}, fmt.Errorf("calling GitHub: %w", err)
 	}
 	if strings.HasPrefix(c.path, s.runnersPath()) {
-		if response.Request.Response != nil {
+		if response.Request != nil && response.Request.Response != nil {
 			s.account.moved.Store(s.Scope, true)
 		} else {
 			s.account.moved.Delete(s.Scope)

@@ -5,11 +5,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/core/placement"
 )
 
 // Revision identifies the settings that reach a runner's pod or its registration. It hashes the spec and
@@ -26,10 +26,18 @@ func Revision(pool *v1alpha1.RunnerPool) string {
 		Proxy    *v1alpha1.Proxy                   `json:"proxy,omitempty"`
 		CABundle *v1alpha1.ConfigMapKey            `json:"ca,omitempty"`
 		Template *v1alpha1.PodTemplate             `json:"template,omitempty"`
-		OwnGroup bool                              `json:"ownGroup,omitempty"`
 	}{
 		slices.Sorted(slices.Values(spec.Labels)), spec.GitHub.RunnerGroup, spec.ContainerMode,
-		spec.WorkVolumeClaim, spec.Proxy, spec.CABundle, spec.Template, placement.Prepare(pool).OwnGroup() != "",
+		spec.WorkVolumeClaim, spec.Proxy, spec.CABundle, spec.Template,
 	})
-	return hex.EncodeToString(hash.Sum(nil)[:5])
+	revision := hex.EncodeToString(hash.Sum(nil)[:5])
+	if len(spec.Repositories) > 0 {
+		revision += confinedSuffix
+	}
+	return revision
 }
+
+const confinedSuffix = "-confined"
+
+// Confined tells whether a revision is from a time when the pool listed repositories.
+func Confined(revision string) bool { return strings.HasSuffix(revision, confinedSuffix) }

@@ -50,6 +50,7 @@ func Decide(in Input) Decision {
 	c.chooseTarget()
 	c.diagnose()
 	c.create()
+	c.retireUnconfined()
 	c.retireSurplus()
 	c.retireOutdated()
 	c.chooseProbe()
