@@ -103,6 +103,10 @@ func (s *Scorer) release(ctx context.Context, pool *placement.Pool) error {
 	if unrecorded != "" {
 		return s.Emit(ctx, events.RunnerRetired, runnerRef(pool, unrecorded))
 	}
+	if err == nil && pool.Status.OwnGroup != "" {
+		// provision removes the group and clears the field, which brings another count.
+		return s.Emit(ctx, events.RegistrationDue, events.Registration{Credential: pool.Spec.GitHub.Credentials[0], At: s.Clock.Now()})
+	}
 	if err == nil {
 		err = kube.IgnoreNotFound(s.Kube.ConfigMaps(pool.Namespace).Delete(ctx, prefix, metav1.DeleteOptions{}))
 	}

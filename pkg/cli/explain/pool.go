@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
@@ -257,6 +256,6 @@ func (q *inquiry) steps() bool {
 	metrics := q.pool.Spec.Metrics
 	return len(metrics) > 0 && !slices.ContainsFunc(metrics, func(m v1alpha1.Metric) bool {
 		return m.Type == v1alpha1.MetricQueue && (m.ScalingConfig == nil || cmp.Or(m.ScalingConfig.Type, v1alpha1.ScalingQueueDepth) == v1alpha1.ScalingQueueDepth) &&
-			placement.Listed(m.RepositoryNames, q.Spec.Repository)
+			q.pool.Lists(m.RepositoryNames, q.Spec.Repository)
 	})
 }

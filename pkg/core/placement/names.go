@@ -39,6 +39,18 @@ func (p *Pool) Lists(names []string, repository string) bool {
 		slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(p.PresentName(name), repository) })
 }
 
+// WithRenames adds the present names of those of a pool's repositories that were renamed.
+func WithRenames(pool *v1alpha1.RunnerPool, names []string) []string {
+	if access := pool.Status.Access; access == nil || access.Repositories == nil {
+		return names
+	}
+	prepared, all := Prepare(pool), slices.Clone(names)
+	for _, name := range names {
+		all = append(all, prepared.PresentName(name))
+	}
+	return all
+}
+
 // Searched gives the present names of the repositories in which to look for the pool's lost jobs.
 // None means all of an organisation's, and none of an enterprise's.
 func (p *Pool) Searched() []string {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
 )
 
 // policy is a pool's metrics and schedules, ready to use. A typing mistake must not strand jobs, so a
@@ -23,6 +24,7 @@ func Check(pool *v1alpha1.RunnerPool) error { return readPolicy(pool).policyErr 
 func readPolicy(pool *v1alpha1.RunnerPool) policy {
 	var p policy
 	for i, spec := range pool.Spec.Metrics {
+		spec.RepositoryNames = placement.WithRenames(pool, spec.RepositoryNames)
 		m, err := readMetric(spec, field.NewPath("spec", "metrics").Index(i))
 		if err != nil {
 			m, p.policyErr = &metric{style: styles[0], repositories: spec.RepositoryNames}, cmp.Or(p.policyErr, err)
