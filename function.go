@@ -2,10 +2,8 @@
 package function
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -35,7 +33,7 @@ var roles = map[string]runtime.Role{
 func New() *runtime.Function {
 	// The variable is read at Start, which is the first call that can report an error.
 	return runtime.New(func(rt *runtime.Runtime) error {
-		role, err := findRole(cmp.Or(os.Getenv("ROLE"), "all"))
+		role, err := findRole(rt.Config.Role)
 		if err != nil {
 			return fmt.Errorf("ROLE: %w", err)
 		}

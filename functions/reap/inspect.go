@@ -9,6 +9,7 @@ import (
 
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/removal"
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
@@ -20,42 +21,33 @@ const (
 	searchTimeout = 10 * time.Second
 )
 
-// inspect looks for evidence that a container which outlives its registration has no job.
-func (m *removal) inspect(ctx context.Context) (verdict, error) {
-	if v := judgeActivity(m.activityAtGitHub(ctx), m.activityInLog(ctx)); v != search {
-		return v, nil
-	}
+// deleteUnlessFound searches GitHub for a job on the runner, from where the last attempt stopped.
+func (a *attempt) deleteUnlessFound(ctx context.Context) error {
+	searching, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
 	// The slack is for the difference between GitHub's clock and this one.
-	look := &github.JobSearch{Runner: m.runner.Name, CreatedBefore: m.waitingSince.Add(patience / 2), Through: m.runner.SearchedThrough}
-	found, err := m.searchGitHub(ctx, look)
-	switch {
-	case found:
-		return veto, nil
-	case err == nil:
-		return remove, nil
+	search := &github.JobSearch{Runner: a.Runner.Name, CreatedBefore: a.Runner.RemovalAt.Add(removal.ExitTimeout / 2), Through: a.Runner.SearchedThrough}
+	target, err := a.targetOf(ctx, a.Runner)
+	if err == nil {
+		var found bool
+		if found, err = a.clients.SearchJob(searching, target, search); found {
+			return a.markBusy(ctx, "GitHub lists a job on it")
+		} else if err == nil {
+			return a.delete(ctx)
+		}
 	}
 	logging.FromContext(ctx).Warnw("a retired runner stays, since neither its log nor GitHub shows yet that it has no job", "error", err)
-	return postpone, m.note(ctx, func(r *record.Runner, _ time.Time) bool { return r.NoteSearch(look.Through) })
-}
-
-func (m *removal) searchGitHub(ctx context.Context, look *github.JobSearch) (found bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
-	defer cancel()
-	target, err := m.targetOf(ctx, m.runner)
-	if err != nil {
-		return false, err
-	}
-	return m.clients.SearchJob(ctx, target, look)
+	return a.updateRecord(ctx, func(r *record.Runner, _ time.Time) bool { return r.NoteSearch(search.Through) })
 }
 
 // activityInLog reads a log with no job twice, because a stream that breaks off looks like a short log.
-func (m *removal) activityInLog(ctx context.Context) podstate.Activity {
+func (a *attempt) activityInLog(ctx context.Context) podstate.Activity {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	var activity podstate.Activity
 	for read := 0; read == 0 || read == 1 && activity == podstate.NoJobYet; read++ {
 		activity = podstate.ActivityUnknown
-		err := m.Kube.ReadLog(ctx, m.runner.Ref(), corev1.PodLogOptions{Container: runnerpod.Container}, func(line string) { activity = activity.After(line) })
+		err := a.Kube.ReadLog(ctx, a.Runner.Ref(), corev1.PodLogOptions{Container: runnerpod.Container}, func(line string) { activity = activity.After(line) })
 		if err != nil {
 			logging.FromContext(ctx).Warnw("a retired runner's log cannot be read", "error", err)
 			return podstate.ActivityUnknown
@@ -66,21 +58,21 @@ func (m *removal) activityInLog(ctx context.Context) podstate.Activity {
 
 // activityAtGitHub asks about each job whose record names the runner, since any event may be forged.
 // Only the id tells the runner from an earlier one of its name.
-func (m *removal) activityAtGitHub(ctx context.Context) podstate.Activity {
+func (a *attempt) activityAtGitHub(ctx context.Context) podstate.Activity {
 	activity := podstate.ActivityUnknown
-	if len(m.jobs) == 0 {
+	if len(a.Jobs) == 0 {
 		return activity
 	}
-	target, err := m.targetOf(ctx, m.runner)
+	target, err := a.targetOf(ctx, a.Runner)
 	if err != nil {
 		return activity
 	}
-	for _, named := range m.jobs {
-		switch job, _ := m.clients.Job(ctx, target, named.Spec.Repository, named.Spec.ID); {
-		case job == nil || job.RunnerName != m.runner.Name:
+	for _, named := range a.Jobs {
+		switch job, _ := a.clients.Job(ctx, target, named.Spec.Repository, named.Spec.ID); {
+		case job == nil || job.RunnerName != a.Runner.Name:
 		case job.Status == webhook.InProgress:
 			return podstate.JobRunning
-		case job.Status == webhook.Completed && job.RunnerID != 0 && job.RunnerID == m.runner.GitHubID:
+		case job.Status == webhook.Completed && job.RunnerID != 0 && job.RunnerID == a.Runner.GitHubID:
 			activity = podstate.JobEnded
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/removal"
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
@@ -27,21 +28,21 @@ import (
 
 const (
 	parallelRemovals = 32
-	// removalTime is the least of a handler's time with which a removal is begun.
+	// removalTime is how much of its time a handler must have left to begin a removal.
 	removalTime = bus.HandlerTime / 2
 )
 
 // Reaper handles reap's event. Any number may run at once.
 type Reaper struct {
 	*runtime.Deps
-	clients *github.Clients
-	slots   batch.Fair[string]
-	twins   batch.Group[events.Ref]
+	clients    *github.Clients
+	slots      batch.Fair[string]
+	duplicates batch.Group[events.Ref]
 }
 
 // New makes a reaper.
-func New(in *runtime.Deps, clients *github.Clients) *Reaper {
-	return &Reaper{Deps: in, clients: clients, slots: batch.Fair[string]{Slots: parallelRemovals}}
+func New(deps *runtime.Deps, clients *github.Clients) *Reaper {
+	return &Reaper{Deps: deps, clients: clients, slots: batch.Fair[string]{Slots: parallelRemovals}}
 }
 
 // Retired removes a runner, unless there is any sign that it has a job.
@@ -58,7 +59,7 @@ func (r *Reaper) Retired(ctx context.Context, ref events.Ref) error {
 		return fmt.Errorf("waiting behind other runners: %w", err)
 	}
 	defer release()
-	return r.twins.Do(logs.About(ctx, "runner", ref.Name), ref, func(ctx context.Context) error { return r.reap(ctx, ref) })
+	return r.duplicates.Do(logs.About(ctx, "runner", ref.Name), ref, func(ctx context.Context) error { return r.reap(ctx, ref) })
 }
 
 func (r *Reaper) reap(ctx context.Context, ref events.Ref) error {
@@ -79,7 +80,7 @@ func (r *Reaper) reap(ctx context.Context, ref events.Ref) error {
 		}
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String(), "job", runner.Job)
-	return (&removal{Reaper: r, runner: runner, pod: pod}).run(ctx)
+	return (&attempt{Reaper: r, Facts: removal.Facts{Now: r.Clock.Now(), Runner: runner, Pod: pod}}).run(ctx)
 }
 
 // findPod is nil unless there is a pod of that name and it is ours.
@@ -94,7 +95,7 @@ func (r *Reaper) findPod(ctx context.Context, ref events.Ref) (*corev1.Pod, erro
 	return pod, nil
 }
 
-// restore gives a pod its record back, so that it holds a slot and a veto has somewhere to go.
+// restore gives a pod its record back, so that it holds a slot and can be marked Busy.
 func (r *Reaper) restore(ctx context.Context, pod *corev1.Pod) (*record.Runner, error) {
 	runner := &record.Runner{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -178,8 +179,8 @@ func (r *Reaper) targetOf(ctx context.Context, runner *record.Runner) (github.Ta
 
 var errUnknownTarget error = &github.AccessError{Reason: github.ScopeNotFound, Message: "the runner's pool is gone, and with it GitHub's URL"}
 
-// lasting tells whether GitHub cannot be asked until the operator acts.
-func lasting(err error) bool {
+// needsOperator tells whether GitHub cannot be asked until the operator acts.
+func needsOperator(err error) bool {
 	_, ok := errors.AsType[*github.AccessError](err)
 	return ok
 }

@@ -19,22 +19,22 @@ import (
 // hooksLabel is what GitHub's container hooks put, with the runner's name, on all that they create.
 const hooksLabel = "runner-pod"
 
-// remove deletes what the runner has in the cluster, and frees its slot. A registration that GitHub
+// delete removes what the runner has in the cluster, and frees its slot. A registration that GitHub
 // will not release yet is left to sweep.
-func (m *removal) remove(ctx context.Context) error {
-	if err := m.deleteObjects(ctx); err != nil {
+func (a *attempt) delete(ctx context.Context) error {
+	if err := a.deleteObjects(ctx); err != nil {
 		return err
 	}
-	mayBeRegistered := m.runner.GitHubID != 0 || !m.runner.ConflictAt.IsZero() || m.runner.Leftover || !lasting(m.fault)
-	leftover, wasLive := mayBeRegistered && !m.released(), m.runner.Live()
-	err := m.note(ctx, func(r *record.Runner, now time.Time) bool {
-		if m.pod != nil && m.container.Ended {
-			podstate.Observe(r, m.pod, now)
+	mayBeRegistered := a.Runner.GitHubID != 0 || !a.Runner.ConflictAt.IsZero() || a.Runner.Leftover || !needsOperator(a.githubErr)
+	leftover, wasLive := mayBeRegistered && !a.Unregistered, a.Runner.Live()
+	err := a.updateRecord(ctx, func(r *record.Runner, now time.Time) bool {
+		if a.Pod != nil && a.Container().Ended {
+			podstate.Observe(r, a.Pod, now)
 		}
 		changed := r.Leftover != leftover
 		r.Leftover = leftover
-		if leftover && r.GitHubURL == "" && len(m.target.Credentials) > 0 {
-			r.GitHubURL, r.Credential = m.target.URL, m.target.Credentials[0]
+		if leftover && r.GitHubURL == "" && len(a.target.Credentials) > 0 {
+			r.GitHubURL, r.Credential = a.target.URL, a.target.Credentials[0]
 		}
 		// A job's event may have made it Busy since it was read, but its pod is gone now.
 		r.Retire(record.PodLost, "its pod was deleted", now)
@@ -44,35 +44,35 @@ func (m *removal) remove(ctx context.Context) error {
 		return err
 	}
 	if leftover {
-		logging.FromContext(ctx).Warnw("GitHub has not released a registration; sweep will ask again", "error", m.fault)
+		logging.FromContext(ctx).Warnw("GitHub has not released a registration; sweep will ask again", "error", a.githubErr)
 	}
 	if wasLive {
-		logging.FromContext(ctx).Infow("removed a runner", "reason", m.runner.Reason)
+		logging.FromContext(ctx).Infow("removed a runner", "reason", a.Runner.Reason)
 	}
-	return errors.Join(m.Emit(ctx, events.PoolDue, m.runner.PoolRef()), m.retrySoon())
+	return errors.Join(a.Emit(ctx, events.PoolDue, a.Runner.PoolRef()), a.retryable())
 }
 
-func (m *removal) deleteObjects(ctx context.Context) error {
-	namespace, name := m.runner.Namespace, m.runner.Name
-	if m.runner.Hooks || m.pod != nil && runnerpod.UsesHooks(m.pod) {
-		if err := m.deleteWhatHooksMade(ctx, m.runner.Ref(), m.pod == nil || podstate.Lost(m.pod, m.Clock.Now())); err != nil {
+func (a *attempt) deleteObjects(ctx context.Context) error {
+	namespace, name := a.Runner.Namespace, a.Runner.Name
+	if a.Runner.Hooks || a.Pod != nil && runnerpod.UsesHooks(a.Pod) {
+		if err := a.deleteWhatHooksMade(ctx, a.Runner.Ref(), a.Pod == nil || podstate.Lost(a.Pod, a.Now)); err != nil {
 			return err
 		}
 	}
-	if m.pod != nil {
-		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &m.pod.UID}}
-		if podstate.Lost(m.pod, m.Clock.Now()) {
+	if a.Pod != nil {
+		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &a.Pod.UID}}
+		if podstate.Lost(a.Pod, a.Now) {
 			options.GracePeriodSeconds = new(int64(0))
 		}
-		if err := kube.IgnoreNotFound(m.Kube.Pods(namespace).Delete(ctx, name, options)); err != nil {
+		if err := kube.IgnoreNotFound(a.Kube.Pods(namespace).Delete(ctx, name, options)); err != nil {
 			return fmt.Errorf("deleting the pod: %w", err)
 		}
 	}
 	// A runner that was never registered got no Secret, so one of its name may be anybody's.
-	if m.runner.GitHubID == 0 {
-		return m.deleteSecretIfOurs(ctx, m.runner.Ref())
+	if a.Runner.GitHubID == 0 {
+		return a.deleteSecretIfOurs(ctx, a.Runner.Ref())
 	}
-	if err := kube.IgnoreNotFound(m.Kube.Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+	if err := kube.IgnoreNotFound(a.Kube.Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the Secret: %w", err)
 	}
 	return nil

@@ -37,8 +37,8 @@ type Receiver struct {
 }
 
 // New makes a receiver that accepts any of the secrets, which are given one a line.
-func New(in *runtime.Deps, secrets string) (*Receiver, error) {
-	r := &Receiver{Deps: in, bodies: intake.NewBudget(intake.BodyBudget)}
+func New(deps *runtime.Deps, secrets string) (*Receiver, error) {
+	r := &Receiver{Deps: deps, bodies: intake.NewBudget(intake.BodyBudget)}
 	for line := range strings.Lines(strings.TrimPrefix(secrets, "\ufeff")) {
 		if secret := strings.TrimSpace(line); secret != "" {
 			r.secrets = append(r.secrets, []byte(secret))

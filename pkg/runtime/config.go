@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -8,7 +9,9 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
@@ -17,6 +20,7 @@ import (
 
 // Config is a service's settings, which come from the environment. An empty variable counts as unset.
 type Config struct {
+	Role             string   `envconfig:"ROLE" default:"all" desc:"The role of an image built by kn func. startline serve takes the role as an argument instead."`
 	ListenAddress    string   `envconfig:"LISTEN_ADDRESS" default:":8080" desc:"Where the service listens."`
 	Sink             string   `envconfig:"K_SINK" desc:"The Broker's URL. Required by every role but standalone and exporter."`
 	Kubeconfig       string   `envconfig:"KUBECONFIG" desc:"A kubeconfig file, or several as for kubectl. Without it, the pod's service account."`
@@ -30,43 +34,52 @@ type Config struct {
 	LogLevel         string   `envconfig:"LOG_LEVEL" default:"info" desc:"debug, info, warn or error."`
 }
 
-const defaultMaxQueuedJobs = 50_000
-
-// configFromEnvironment first adds the given variables to the process's own, which is all that envconfig reads.
-func configFromEnvironment(variables map[string]string) (Config, error) {
-	for name, value := range variables {
-		if name != "" && os.Getenv(name) != value {
-			if err := os.Setenv(name, value); err != nil {
-				return Config{}, fmt.Errorf("setting %s: %w", name, err)
+// readConfig reads the environment, and the given variables in its place where there are any.
+func readConfig(variables map[string]string) (config Config, err error) {
+	// envconfig fills a copy of the struct that is all strings, since it would refuse a blank or padded number.
+	fields := slices.Collect(reflect.TypeFor[Config]().Fields())
+	for i := range fields {
+		fields[i].Type = reflect.TypeFor[string]()
+	}
+	environment := reflect.New(reflect.StructOf(fields))
+	if err := envconfig.Process("", environment.Interface()); err != nil {
+		return config, err
+	}
+	for i, field := range fields {
+		name := field.Tag.Get("envconfig")
+		// A value from a file or a YAML block ends in a newline.
+		text := cmp.Or(strings.TrimSpace(cmp.Or(variables[name], environment.Elem().Field(i).String())), field.Tag.Get("default"))
+		switch value := reflect.ValueOf(&config).Elem().Field(i).Addr().Interface().(type) {
+		case *string:
+			*value = text
+		case *[]string:
+			*value = strings.Split(text, ",")
+		case *int:
+			if *value, err = strconv.Atoi(text); err != nil {
+				return config, fmt.Errorf("%s must be a whole number, not %q", name, text)
 			}
 		}
 	}
-	var config Config
-	for field := range reflect.TypeFor[Config]().Fields() {
-		// A value from a file or a YAML block ends in a newline.
-		name := field.Tag.Get("envconfig")
-		if value := strings.TrimSpace(os.Getenv(name)); value == "" {
-			_ = os.Unsetenv(name)
-		} else {
-			_ = os.Setenv(name, value)
-		}
+	return config, nil
+}
+
+// tuneMemory gives GOGC and GOMEMLIMIT their defaults: a heap that grows by half, within the container's limit.
+func tuneMemory() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
-	err := envconfig.Process("", &config)
-	if parse, ok := errors.AsType[*envconfig.ParseError](err); ok {
-		err = fmt.Errorf("%s must be a whole number, not %q", parse.KeyName, parse.Value)
+	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // Outside a container there is no limit.
+	if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit / 10 * 9)
 	}
-	return config, err
 }
 
 // tidy forgives spaces, repeats and trailing commas, and refuses what no role can use.
 func (c *Config) tidy() error {
-	c.SystemNamespace, c.Sink = strings.TrimSpace(c.SystemNamespace), strings.TrimSpace(c.Sink)
 	c.RunnerNamespaces = strings.Fields(strings.Join(c.RunnerNamespaces, " "))
 	slices.Sort(c.RunnerNamespaces)
 	c.RunnerNamespaces = slices.Compact(c.RunnerNamespaces)
-	if c.MaxQueuedJobs == 0 {
-		c.MaxQueuedJobs = defaultMaxQueuedJobs
-	}
+	c.MaxQueuedJobs = cmp.Or(c.MaxQueuedJobs, 50_000)
 	invalid := func(namespace string) bool { return len(validation.IsDNS1123Label(namespace)) > 0 }
 	switch {
 	case invalid(c.SystemNamespace):

@@ -23,9 +23,9 @@ type Deps struct {
 }
 
 // Emit sends an event with JSON data. extensions are pairs of name and value.
-func (i *Deps) Emit(ctx context.Context, eventType string, data any, extensions ...string) error {
-	return bus.Emit(ctx, i.Sink, eventType, data, extensions...)
+func (d *Deps) Emit(ctx context.Context, eventType string, data any, extensions ...string) error {
+	return bus.Emit(ctx, d.Sink, eventType, data, extensions...)
 }
 
-// NewTimers makes a set of timer chains that this process passes on when it stops.
-func (i *Deps) NewTimers() *bus.Timers { return &bus.Timers{Clock: i.Clock, Closing: i.Closing} }
+// NewTimers makes timers whose events this process sends on when it stops.
+func (d *Deps) NewTimers() *bus.Timers { return &bus.Timers{Clock: d.Clock, Closing: d.Closing} }

@@ -54,7 +54,7 @@ func (rt *Runtime) serveEvent(w http.ResponseWriter, r *http.Request) {
 	e, claim, err := rt.readEvent(w, r)
 	defer claim.Release()
 	if err == nil {
-		err = rt.handle(r.Context(), e, claim)
+		err = rt.dispatch(r.Context(), e, claim)
 	}
 	status := http.StatusServiceUnavailable
 	switch {
@@ -90,10 +90,8 @@ func (rt *Runtime) readEvent(w http.ResponseWriter, r *http.Request) (e *event.E
 	return e, claim, err
 }
 
-// dispatch handles an event from the process's own bus, whose size source has checked.
-func (rt *Runtime) dispatch(ctx context.Context, e *event.Event) error { return rt.handle(ctx, e, nil) }
-
-func (rt *Runtime) handle(ctx context.Context, e *event.Event, claim *intake.Claim) error {
+// dispatch handles an event. The claim is nil for one from the process's own bus.
+func (rt *Runtime) dispatch(ctx context.Context, e *event.Event, claim *intake.Claim) error {
 	ctx, outcome := logs.ForEvent(bus.WithReceived(ctx, e), text.Truncate(e.ID(), 128), text.Truncate(e.Type(), 128))
 	ctx, cancel := context.WithTimeout(ctx, bus.HandlerTime)
 	defer cancel()

@@ -59,7 +59,7 @@ func New(role Role, options ...Option) *Function {
 	return f
 }
 
-// Start reads the settings and starts the role. The variables are added to the process's environment.
+// Start reads the settings and starts the role. The variables take precedence over the environment.
 func (f *Function) Start(ctx context.Context, variables map[string]string) error {
 	err := errors.New("the function has been started before")
 	f.start.Do(func() {

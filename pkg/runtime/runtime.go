@@ -1,30 +1,24 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/zapr"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"knative.dev/pkg/logging"
 
-	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/bus"
-	"startline.dev/startline/pkg/runtime/heap"
 	"startline.dev/startline/pkg/runtime/intake"
+	"startline.dev/startline/pkg/runtime/logs"
 )
 
 // Runtime is what the roles of one process share. A Role takes from it what it needs.
@@ -56,16 +50,16 @@ func (f *Function) newRuntime(ctx context.Context, variables map[string]string) 
 	var err error
 	if f.config != nil {
 		rt.Config = *f.config
-	} else if rt.Config, err = configFromEnvironment(variables); err != nil {
+	} else if rt.Config, err = readConfig(variables); err != nil {
 		return nil, err
 	} else {
-		heap.Tune()
+		tuneMemory()
 	}
 	if err := rt.Config.tidy(); err != nil {
 		return nil, err
 	}
 	if rt.Logger == nil {
-		if rt.Logger, err = newLogger(rt.Config.LogLevel); err != nil {
+		if rt.Logger, err = logs.New(rt.Config.LogLevel); err != nil {
 			return nil, err
 		}
 	}
@@ -80,31 +74,6 @@ func (f *Function) newRuntime(ctx context.Context, variables map[string]string) 
 	}
 	rt.public = PostOnly(rt.serveEvent)
 	return rt, nil
-}
-
-func newLogger(level string) (*zap.SugaredLogger, error) {
-	level = cmp.Or(strings.ToLower(strings.TrimSpace(level)), "info")
-	if _, err := zapcore.ParseLevel(level); err != nil {
-		return nil, fmt.Errorf("LOG_LEVEL must be debug, info, warn or error, not %q", level)
-	}
-	if err := registerEscapedSink(); err != nil {
-		return nil, err
-	}
-	// No sampling: the line about one job in a burst is the one that somebody will look for.
-	logger, _ := logging.NewLogger(`{"sampling": null, "disableStacktrace": true, "disableCaller": true, "outputPaths": ["escaped:"]}`, level)
-	return logger, nil
-}
-
-var registerEscapedSink = sync.OnceValue(func() error {
-	return zap.RegisterSink("escaped", func(*url.URL) (zap.Sink, error) { return escapedSink{os.Stderr}, nil })
-})
-
-// escapedSink keeps other people's text in a log line from acting on a terminal.
-type escapedSink struct{ *os.File }
-
-func (s escapedSink) Write(line []byte) (int, error) {
-	_, err := s.File.Write(text.EscapeJSON(line))
-	return len(line), err
 }
 
 func (rt *Runtime) withLogger(r *http.Request) *http.Request {

@@ -63,7 +63,7 @@ func (rt *Runtime) localBus(mounted <-chan struct{}) *bus.Local {
 		Deliver: func(ctx context.Context, e *event.Event) error {
 			select {
 			case <-mounted:
-				return rt.dispatch(ctx, e)
+				return rt.dispatch(ctx, e, nil)
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -91,13 +91,13 @@ func (rt *Runtime) ServeAlso(address string, handler http.Handler) (string, erro
 // watchPodsThenSweep sweeps only once the watches run, so that no change falls between the two.
 // Pools need no watch here: score has its own, and never stops.
 func (rt *Runtime) watchPodsThenSweep() {
-	in := rt.Deps
+	deps := rt.Deps
 	emit := func(eventType string, data any) {
-		if err := in.Emit(rt.life, eventType, data); err != nil {
+		if err := deps.Emit(rt.life, eventType, data); err != nil {
 			logging.FromContext(rt.life).Warnw("an event is left to sweep", "type", eventType, "error", err)
 		}
 	}
-	for _, namespace := range in.RunnerNamespaces {
+	for _, namespace := range deps.RunnerNamespaces {
 		pods := &kube.Cache[*corev1.Pod, *corev1.Pod]{Parse: podstate.Essence, Changed: func(before, after *corev1.Pod) {
 			if after == nil {
 				emit(events.ResourceDeleted, before)
@@ -105,16 +105,16 @@ func (rt *Runtime) watchPodsThenSweep() {
 				emit(events.ResourceUpdated, after)
 			}
 		}}
-		in.Go(func(ctx context.Context) { kube.Follow(ctx, pods, in.Kube.Pods(namespace), v1alpha1.LabelPool) })
+		deps.Go(func(ctx context.Context) { kube.Follow(ctx, pods, deps.Kube.Pods(namespace), v1alpha1.LabelPool) })
 		rt.readiness = append(rt.readiness, func(ctx context.Context) error { return pods.WaitFor(ctx, "") })
 	}
 	readiness := rt.readiness
-	in.Go(func(ctx context.Context) {
+	deps.Go(func(ctx context.Context) {
 		starting, cancel := context.WithTimeout(ctx, sweepEvery)
 		defer cancel()
 		for _, ready := range readiness {
 			_ = ready(starting)
 		}
-		tick(ctx, in, func() { emit(events.Ping, struct{}{}) })
+		tick(ctx, deps, func() { emit(events.Ping, struct{}{}) })
 	})
 }

@@ -24,7 +24,7 @@ type funcInstance interface {
 	Alive(context.Context) (bool, error)
 }
 
-// blankSettings has the variables that Start sets put back when the test ends.
+// blankSettings hides the settings of whoever runs the test.
 func blankSettings(t *testing.T) {
 	// Without it, Start would tune the collector of the whole test process.
 	t.Setenv("GOGC", "100")

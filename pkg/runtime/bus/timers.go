@@ -9,112 +9,112 @@ import (
 )
 
 const (
-	// MaxHold is how long a handler keeps a timer event before passing it on, which takes the rest of its time.
+	// MaxHold is how long a handler keeps a timer event. The rest of its time is for sending the next one.
 	MaxHold = HandlerTime - 4500*time.Millisecond
-	// MaxWait is the longest wait that a chain is kept for; sweep sees to longer ones.
+	// MaxWait is the longest delay that timer events are used for. sweep covers longer ones.
 	MaxWait = 2 * time.Minute
 	// transit is how long an event may take to come back before it counts as lost.
 	transit = 2 * time.Second
 )
 
 // Timers stands in for delayed delivery, which Knative lacks: a handler holds a timer event for a while,
-// and sends a new one if it is not due yet. Timers keeps that to one chain per key in this process.
+// and sends a new one if it is not due yet. Timers keeps that to one event at a time per key in this process.
 type Timers struct {
 	Clock clock.Clock
-	// Closing ends every hold early, so that a process that is told to stop passes its chains on.
+	// Closing ends every hold early, so that a process that is told to stop sends its timer events on.
 	Closing <-chan struct{}
 
-	mu    sync.Mutex
-	links map[string]*link
+	mu      sync.Mutex
+	pending map[string]*timerEvent
 }
 
-// link is a timer event that this process holds, or has sent and expects back.
-type link struct {
+// timerEvent is a timer event that this process holds, or has sent and expects back.
+type timerEvent struct {
 	at time.Time
 	// expires is when a sent event is given up.
 	expires time.Time
-	// sooner is set while the event is held.
-	sooner chan struct{}
+	// movedUp is set while the event is held, and signals that at has become earlier.
+	movedUp chan struct{}
 }
 
-// Ensure calls send unless a chain that is due no later is under way.
-func (c *Timers) Ensure(key string, at time.Time, send func() error) error {
-	now := c.Clock.Now()
+// Ensure calls send unless a timer event that is due no later is under way.
+func (t *Timers) Ensure(key string, at time.Time, send func() error) error {
+	now := t.Clock.Now()
 	if at.IsZero() || at.Sub(now) > MaxWait {
 		return nil
 	}
-	sent := &link{at: at, expires: now.Add(min(max(at.Sub(now), 0), MaxHold) + transit)}
-	if !c.claim(key, sent, func(known *link) bool {
+	sent := &timerEvent{at: at, expires: now.Add(min(max(at.Sub(now), 0), MaxHold) + transit)}
+	if !t.claim(key, sent, func(known *timerEvent) bool {
 		return !known.at.After(at) && now.Before(known.at) && now.Before(known.expires)
 	}) {
 		return nil
 	}
 	err := send()
 	if err != nil {
-		c.release(key, sent)
+		t.release(key, sent)
 	}
 	return err
 }
 
 // Hold waits until at, but no longer than MaxHold. It reports false at once if another handler holds
 // the key, which then takes over the earlier time. After true, the caller must Ensure what is still to come.
-func (c *Timers) Hold(ctx context.Context, key string, at time.Time) (due time.Time, held bool) {
-	end := c.Clock.Now().Add(MaxHold)
-	mine := &link{at: at, sooner: make(chan struct{}, 1)}
-	if !c.claim(key, mine, func(*link) bool { return false }) {
+func (t *Timers) Hold(ctx context.Context, key string, at time.Time) (due time.Time, held bool) {
+	end := t.Clock.Now().Add(MaxHold)
+	mine := &timerEvent{at: at, movedUp: make(chan struct{}, 1)}
+	if !t.claim(key, mine, func(*timerEvent) bool { return false }) {
 		return at, false
 	}
 	for moved := true; moved; {
-		c.mu.Lock()
-		wait := min(mine.at.Sub(c.Clock.Now()), end.Sub(c.Clock.Now()))
-		c.mu.Unlock()
-		moved = wait > 0 && c.sleep(ctx, wait, mine.sooner)
+		t.mu.Lock()
+		wait := min(mine.at.Sub(t.Clock.Now()), end.Sub(t.Clock.Now()))
+		t.mu.Unlock()
+		moved = wait > 0 && t.sleep(ctx, wait, mine.movedUp)
 	}
-	return c.release(key, mine), true
+	return t.release(key, mine), true
 }
 
-func (c *Timers) sleep(ctx context.Context, d time.Duration, sooner <-chan struct{}) (moved bool) {
-	timer := c.Clock.NewTimer(d)
+func (t *Timers) sleep(ctx context.Context, d time.Duration, movedUp <-chan struct{}) (moved bool) {
+	timer := t.Clock.NewTimer(d)
 	defer timer.Stop()
 	select {
-	case <-sooner:
+	case <-movedUp:
 		return true
 	case <-timer.C():
 	case <-ctx.Done():
-	case <-c.Closing:
+	case <-t.Closing:
 	}
 	return false
 }
 
-// claim makes next the key's link, unless one is held, or a sent one suffices.
-func (c *Timers) claim(key string, next *link, suffices func(*link) bool) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	known := c.links[key]
+// claim makes next the key's timerEvent, unless one is held, or a sent one suffices.
+func (t *Timers) claim(key string, next *timerEvent, suffices func(*timerEvent) bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	known := t.pending[key]
 	switch {
-	case known != nil && known.sooner != nil:
+	case known != nil && known.movedUp != nil:
 		if next.at.Before(known.at) {
 			known.at = next.at
 			select {
-			case known.sooner <- struct{}{}:
+			case known.movedUp <- struct{}{}:
 			default:
 			}
 		}
 		return false
 	case known != nil && suffices(known):
 		return false
-	case c.links == nil:
-		c.links = map[string]*link{}
+	case t.pending == nil:
+		t.pending = map[string]*timerEvent{}
 	}
-	c.links[key] = next
+	t.pending[key] = next
 	return true
 }
 
-func (c *Timers) release(key string, l *link) time.Time {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.links[key] == l {
-		delete(c.links, key)
+func (t *Timers) release(key string, l *timerEvent) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.pending[key] == l {
+		delete(t.pending, key)
 	}
 	return l.at
 }

@@ -1,14 +1,41 @@
-// Package logs puts the job, pool and runner that a piece of work is about on its log lines.
+// Package logs makes the logger, and puts the job, pool and runner that a piece of work is about on its lines.
 package logs
 
 import (
 	"context"
+	"fmt"
+	"net/url"
+	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/pkg/core/text"
 )
+
+// New makes a logger that writes JSON to standard error.
+func New(level string) (*zap.SugaredLogger, error) {
+	if _, err := zapcore.ParseLevel(strings.ToLower(level)); err != nil {
+		return nil, fmt.Errorf("LOG_LEVEL must be debug, info, warn or error, not %q", level)
+	}
+	// The only error is that an earlier call has registered it.
+	_ = zap.RegisterSink("escaped", func(*url.URL) (zap.Sink, error) { return escapedSink{os.Stderr}, nil })
+	// No sampling: the line about one job in a burst is the one that somebody will look for.
+	logger, _ := logging.NewLogger(`{"sampling": null, "disableStacktrace": true, "disableCaller": true, "outputPaths": ["escaped:"]}`, strings.ToLower(level))
+	return logger, nil
+}
+
+// escapedSink keeps other people's text in a log line from acting on a terminal.
+type escapedSink struct{ *os.File }
+
+func (s escapedSink) Write(line []byte) (int, error) {
+	_, err := s.File.Write(text.EscapeJSON(line))
+	return len(line), err
+}
 
 type (
 	subjectKey struct{}
