@@ -56,7 +56,7 @@ type answer struct {
 	text   string
 }
 
-var unsigned = answer{http.StatusUnauthorized, "X-Clients-Signature-256 is missing or wrong: give the webhook the secret in GITHUB_WEBHOOK_SECRET"}
+var unsigned = answer{http.StatusUnauthorized, "X-Hub-Signature-256 is missing or wrong: give the webhook the secret in GITHUB_WEBHOOK_SECRET"}
 
 func refusal(err error) answer {
 	status := http.StatusBadRequest

@@ -48,7 +48,7 @@ func signed(key, kind, body string, form bool) *http.Request {
 	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("X-GitHub-Event", kind)
 	request.Header.Set("X-GitHub-Delivery", "delivery-1")
-	request.Header.Set("X-Clients-Signature-256", fmt.Sprintf("sha256=%x", mac.Sum(nil)))
+	request.Header.Set("X-Hub-Signature-256", fmt.Sprintf("sha256=%x", mac.Sum(nil)))
 	return request
 }
 
@@ -88,8 +88,8 @@ func TestOnlyASignedJobBecomesAnEvent(t *testing.T) {
 		"one byte more":      {edited(job(atLimit+" "), func(r *http.Request) { r.ContentLength = -1 }), 413},
 		"a huge length":      {edited(job(queued), func(r *http.Request) { r.ContentLength = 1 << 40 }), 413},
 		"the empty secret":   {signed("", "workflow_job", queued, false), 401},
-		"an unsigned ping":   {edited(signed(secret, "ping", "{}", false), func(r *http.Request) { r.Header.Del("X-Clients-Signature-256") }), 401},
-		"a garbled hash":     {edited(job(queued), func(r *http.Request) { r.Header.Set("X-Clients-Signature-256", "sha256=zz") }), 401},
+		"an unsigned ping":   {edited(signed(secret, "ping", "{}", false), func(r *http.Request) { r.Header.Del("X-Hub-Signature-256") }), 401},
+		"a garbled hash":     {edited(job(queued), func(r *http.Request) { r.Header.Set("X-Hub-Signature-256", "sha256=zz") }), 401},
 		"a million labels":   {job(`{"workflow_job":{"labels":[""` + strings.Repeat(`,""`, 1e6) + `]}}`), 413},
 		"ping":               {signed(secret, "ping", "{}", true), 200},
 		"another kind":       {signed(secret, "workflow_run", queued, false), 200},

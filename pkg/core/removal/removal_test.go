@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
@@ -62,7 +61,7 @@ func TestDecide(t *testing.T) {
 }
 
 func TestWhatIsAskedFirst(t *testing.T) {
-	started := []*v1alpha1.WorkflowJob{{Status: v1alpha1.WorkflowJobStatus{StartedAt: &metav1.Time{Time: now}}}}
+	started := []*v1alpha1.WorkflowJob{{}}
 	started[0].Labels = map[string]string{v1alpha1.LabelPhase: string(v1alpha1.JobStarted)}
 	type asked struct{ needsJobs, hasRunningJob, mayBeRegistered bool }
 	for name, c := range map[string]struct {
