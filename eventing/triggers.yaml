@@ -32,6 +32,7 @@ spec:
     - any:
         - exact: {type: dev.startline.runner.requested}
         - exact: {type: dev.startline.registration.due}
+        - exact: {type: dev.startline.access.due}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: provision}
 ---

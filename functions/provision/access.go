@@ -10,26 +10,33 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
-	"startline.dev/startline/pkg/runtime/batch"
+	"startline.dev/startline/pkg/kube"
+	"startline.dev/startline/pkg/runtime/bus"
 	"startline.dev/startline/pkg/runtime/logs"
 )
 
 // groupPatience is how long a deleted pool waits for GitHub to remove its group. After that, sweep sees to it.
 const groupPatience = 5 * time.Minute
 
-// checkNewSpecs tells score, through their status, whether new or changed pools can register runners.
-// It removes the groups of deleted pools.
-func (p *Provisioner) checkNewSpecs(ctx context.Context, pools []*v1alpha1.RunnerPool) error {
-	return batch.Each(ctx, 8, pools, func(pool *v1alpha1.RunnerPool) error {
-		switch access := pool.Status.Access; {
-		case pool.DeletionTimestamp != nil:
-			return p.removeGroup(ctx, pool)
-		case access == nil || access.ObservedGeneration != pool.Generation:
-			return p.check(ctx, pool)
-		}
-		return nil
-	})
+// AccessDue tells score, through the status, whether a new or changed pool can register runners.
+// For a deleted pool, it removes the runner group that startline made.
+func (p *Provisioner) AccessDue(ctx context.Context, ref events.Ref) error {
+	if err := bus.CheckRef(ref, p.RunnerNamespaces); err != nil {
+		return err
+	}
+	ctx = logs.About(ctx, "pool", ref.String())
+	pool, err := kube.Find(ctx, p.Kube.Pools(ref.Namespace), ref.Name)
+	switch {
+	case pool == nil:
+		return err
+	case pool.DeletionTimestamp != nil:
+		return p.removeGroup(ctx, pool)
+	case pool.Status.Access == nil || pool.Status.Access.ObservedGeneration != pool.Generation:
+		return p.check(ctx, pool)
+	}
+	return nil
 }
 
 // removeGroup deletes a drained pool's own group, and lets the pool go.

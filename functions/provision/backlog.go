@@ -34,7 +34,6 @@ const (
 )
 
 // RegistrationDue registers the runners that wait for a credential's budget, once it has returned.
-// It also checks the pools on that credential whose spec is new.
 func (p *Provisioner) RegistrationDue(ctx context.Context, due events.Registration) error {
 	if err := bus.CheckName("credential", due.Credential); err != nil {
 		return err
@@ -91,7 +90,7 @@ func (p *Provisioner) serveBacklog(ctx context.Context, credential string) error
 		earliest := p.Clock.Now().Add(passGap + time.Duration(len(backlog))*passGapPerRunner)
 		err = errors.Join(err, p.comeBack(ctx, credential, slices.MaxFunc([]time.Time{next, earliest}, time.Time.Compare)))
 	}
-	return errors.Join(err, p.checkNewSpecs(ctx, pools))
+	return err
 }
 
 // readBacklog lists the runners of the pools that have a pod and lack only a registration that nobody is making.

@@ -17,5 +17,6 @@ func Role(rt *runtime.Runtime) error {
 	}
 	runtime.On(rt, provisioner.Requested, events.RunnerRequested)
 	runtime.On(rt, provisioner.RegistrationDue, events.RegistrationDue)
+	runtime.On(rt, provisioner.AccessDue, events.AccessDue)
 	return nil
 }

@@ -53,14 +53,14 @@ func (s *Scorer) probe(ctx context.Context, p *plan.Plan, m *memo) error {
 
 // askAccess has provision check a new spec's credentials and runner group, which score cannot read.
 func (s *Scorer) askAccess(ctx context.Context, p *plan.Plan, m *memo) error {
-	if p.Pool == nil || p.Pool.DeletionTimestamp != nil || len(p.Pool.Spec.GitHub.Credentials) == 0 {
+	if p.Pool == nil || p.Pool.DeletionTimestamp != nil {
 		return nil
 	}
 	spec := fmt.Sprint(p.Pool.UID, " ", p.Pool.Generation)
 	if access := p.Pool.Status.Access; m.accessAskedOf == spec || access != nil && access.ObservedGeneration == p.Pool.Generation {
 		return nil
 	}
-	err := s.Emit(ctx, events.RegistrationDue, events.Registration{Credential: p.Pool.Spec.GitHub.Credentials[0], At: s.Clock.Now()})
+	err := s.Emit(ctx, events.AccessDue, record.PoolRef(p.Pool.RunnerPool))
 	if err == nil {
 		m.accessAskedOf = spec
 	}

@@ -105,7 +105,7 @@ func (s *Scorer) release(ctx context.Context, pool *placement.Pool) error {
 	}
 	if err == nil && pool.Status.OwnGroup != "" {
 		// provision removes the group and clears the field, which brings another count.
-		return s.Emit(ctx, events.RegistrationDue, events.Registration{Credential: pool.Spec.GitHub.Credentials[0], At: s.Clock.Now()})
+		return s.Emit(ctx, events.AccessDue, record.PoolRef(pool.RunnerPool))
 	}
 	if err == nil {
 		err = kube.IgnoreNotFound(s.Kube.ConfigMaps(pool.Namespace).Delete(ctx, prefix, metav1.DeleteOptions{}))

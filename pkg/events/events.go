@@ -28,6 +28,8 @@ const (
 	RunnerRequested = "dev.startline.runner.requested"
 	// RegistrationDue asks provision to serve the runners that wait on a credential. Its data is a Registration.
 	RegistrationDue = "dev.startline.registration.due"
+	// AccessDue asks provision to check a pool's new spec with GitHub, or to remove a deleted pool's group. Its data is a Ref.
+	AccessDue = "dev.startline.access.due"
 	// RunnerRetired asks reap to remove a runner. Its data is a Ref.
 	RunnerRetired = "dev.startline.runner.retired"
 	// Ping starts a sweep. Its data is ignored.

@@ -94,7 +94,7 @@ var subscribers = map[string]string{
 	events.JobQueued: "score", events.JobInProgress: "score", events.JobCompleted: "score",
 	events.ResourceAdded: "score", events.ResourceUpdated: "score", events.ResourceDeleted: "score",
 	events.JobUpdated: "score", events.PoolDue: "score", events.PoolTimer: "score",
-	events.RunnerRequested: "provision", events.RegistrationDue: "provision",
+	events.RunnerRequested: "provision", events.RegistrationDue: "provision", events.AccessDue: "provision",
 	events.RunnerRetired: "reap",
 	events.Ping:          "sweep",
 }
