@@ -15,6 +15,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime"
 )
@@ -23,28 +24,29 @@ import (
 const scrapeTime = 8 * time.Second
 
 type (
-	poolMirror   = kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]
-	runnerMirror = kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]
-	jobMirror    = kube.Cache[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
+	poolCache   = kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]
+	runnerCache = kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]
+	jobCache    = kube.Cache[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
 )
 
 // Exporter answers scrapes.
 type Exporter struct {
 	*runtime.Deps
-	pools   []*poolMirror
-	runners []*runnerMirror
-	jobs    *jobMirror
+	pools   []*poolCache
+	runners []*runnerCache
+	jobs    *jobCache
 	tally   *tally
+	clients *github.Clients
 }
 
 // New starts an exporter's watches.
 func New(in *runtime.Deps) *Exporter {
-	e := &Exporter{Deps: in}
+	e := &Exporter{Deps: in, clients: github.New(github.Options{Kube: in.Kube, Namespace: in.SystemNamespace})}
 	e.tally = newTally(e.runner)
-	e.jobs = &jobMirror{Parse: jobWithoutSpec, Changed: e.tally.jobChanged}
+	e.jobs = &jobCache{Parse: jobWithoutSpec, Changed: e.tally.jobChanged}
 	for range in.RunnerNamespaces {
-		e.pools = append(e.pools, &poolMirror{Parse: poolWithoutTemplate, Changed: e.poolChanged})
-		e.runners = append(e.runners, &runnerMirror{Parse: record.ParseRunner, Changed: e.tally.runnerChanged})
+		e.pools = append(e.pools, &poolCache{Parse: poolWithoutTemplate, Changed: e.poolChanged})
+		e.runners = append(e.runners, &runnerCache{Parse: record.ParseRunner, Changed: e.tally.runnerChanged})
 	}
 	in.Go(func(ctx context.Context) { kube.Follow(ctx, e.jobs, in.Kube.Jobs(in.SystemNamespace), "") })
 	for i, namespace := range in.RunnerNamespaces {
@@ -74,16 +76,16 @@ func (e *Exporter) poolChanged(_, after *v1alpha1.RunnerPool) {
 }
 
 func (e *Exporter) allPools() (pools []*v1alpha1.RunnerPool) {
-	for _, mirror := range e.pools {
-		pools = append(pools, mirror.All()...)
+	for _, cache := range e.pools {
+		pools = append(pools, cache.All()...)
 	}
 	return pools
 }
 
 // runner is nil if there is none of that name.
 func (e *Exporter) runner(name string) *record.Runner {
-	for _, mirror := range e.runners {
-		if runner := mirror.Get(name); runner != nil {
+	for _, cache := range e.runners {
+		if runner := cache.Get(name); runner != nil {
 			return runner
 		}
 	}
@@ -114,18 +116,18 @@ func (e *Exporter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	promhttp.HandlerFor(prometheus.Gatherers{gauges, e.tally.registry}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 }
 
-func (e *Exporter) read(ctx context.Context) (*snapshot, error) {
+func (e *Exporter) read(ctx context.Context) (s *scrape, err error) {
 	if err := e.Synced(ctx); err != nil {
 		return nil, err
 	}
-	leases, err := readLeases(ctx, e.Kube.Leases(e.SystemNamespace))
-	if err != nil {
+	s = &scrape{}
+	if s.leases, err = e.clients.Leases(ctx); err != nil {
 		return nil, err
 	}
-	s := &snapshot{leases: leases, pools: e.tally.keepOnly(e.allPools), jobs: e.jobs.All()}
-	for _, mirror := range e.runners {
-		s.runners = append(s.runners, mirror.All()...)
+	s.deadLetters, err = e.Kube.DeadLetters(ctx, e.SystemNamespace)
+	s.Pools, s.Jobs, s.now = e.tally.keepOnly(e.allPools), e.jobs.All(), e.Clock.Now()
+	for _, cache := range e.runners {
+		s.Runners = append(s.Runners, cache.All()...)
 	}
-	s.now = e.Clock.Now()
-	return s, nil
+	return s, err
 }

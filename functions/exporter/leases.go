@@ -1,19 +1,12 @@
 package exporter
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"startline.dev/startline/functions/sweep"
-	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/github"
-	"startline.dev/startline/pkg/kube"
 )
 
 var (
@@ -26,43 +19,21 @@ var (
 	deadLetters    = describe("dead_letters_total", "Events that were given up on, since startline was installed.")
 )
 
-// leases is what the services keep in Leases.
-type leases struct {
-	credentials map[string]github.LeaseState
-	deadLetters int64
-}
-
-func readLeases(ctx context.Context, client *kube.Leases) (leases, error) {
-	l := leases{credentials: map[string]github.LeaseState{}}
-	err := kube.Each(ctx, client, github.LeaseSelector, func(lease *coordinationv1.Lease) {
-		if state := github.ParseLease(lease); github.LeaseName(state.Credential) == lease.Name {
-			l.credentials[state.Credential] = state
-		}
-	})
-	if err != nil {
-		return l, err
-	}
-	list, err := client.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + sweep.DeadLetterLease})
-	if err != nil {
-		return l, fmt.Errorf("reading the count of dead letters: %w", err)
-	}
-	if len(list.Items) > 0 {
-		l.deadLetters = sweep.DeadLetters(&list.Items[0])
-	}
-	return l, nil
-}
-
-// collect leaves out credentials that no pool names: their Leases stay, but their series should not.
-func (l leases) collect(out sink, pools []*v1alpha1.RunnerPool, now time.Time) {
+// collectLeases leaves out credentials that no pool names: their Leases stay, but their series should not.
+func (s *scrape) collectLeases(out sink) {
 	var names []string
-	for _, pool := range pools {
+	for _, pool := range s.Pools {
 		names = append(names, pool.Spec.GitHub.Credentials...)
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		collectCredential(out, name, l.credentials[name], now)
+		var state github.LeaseState
+		if i := slices.IndexFunc(s.leases, func(l github.LeaseState) bool { return l.Credential == name }); i >= 0 {
+			state = s.leases[i]
+		}
+		collectCredential(out, name, state, s.now)
 	}
-	out <- prometheus.MustNewConstMetric(deadLetters, prometheus.CounterValue, float64(l.deadLetters))
+	out <- prometheus.MustNewConstMetric(deadLetters, prometheus.CounterValue, float64(s.deadLetters))
 }
 
 func collectCredential(out sink, name string, state github.LeaseState, now time.Time) {

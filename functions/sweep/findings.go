@@ -21,12 +21,12 @@ import (
 )
 
 // apply acts on what GitHub said, and gives the records as they are afterwards.
-func (s *Sweeper) apply(ctx context.Context, records resync.Snapshot, findings resync.Findings) (resync.Snapshot, error) {
+func (s *Sweeper) apply(ctx context.Context, records record.Snapshot, findings resync.Findings) (record.Snapshot, error) {
 	retracted := batch.Each(ctx, parallel, findings.Retract, func(job *v1alpha1.WorkflowJob) error {
 		logging.FromContext(ctx).Infow("GitHub contradicts a job's record", "job", job.Name, "pool", job.Status.Pool, "phase", job.Phase())
 		return s.deleteJob(ctx, job)
 	})
-	told := batch.Each(ctx, parallel, findings.JobUpdate, func(news record.JobUpdate) error {
+	told := batch.Each(ctx, parallel, findings.Updates, func(news record.JobUpdate) error {
 		logging.FromContext(logs.With(ctx, "job", news.Name(), "runner", news.Runner)).Infow("found news that no webhook brought", "phase", news.Phase)
 		news.Recovered = true
 		return s.Emit(ctx, events.JobUpdated, news)
@@ -45,7 +45,7 @@ func (s *Sweeper) apply(ctx context.Context, records resync.Snapshot, findings r
 	orphans := batch.Each(ctx, parallel, findings.Orphans, func(ref events.Ref) error { return s.reapOrphan(ctx, ref) })
 	var sighted error
 	records.Runners, sighted = s.noteSightings(ctx, records.Runners, findings)
-	return records, errors.Join(retracted, told, checked, orphans, sighted, s.remindOfSilent(ctx, records.Runners, findings.JobUpdate))
+	return records, errors.Join(retracted, told, checked, orphans, sighted, s.remindOfSilent(ctx, records.Runners, findings.Updates))
 }
 
 func awaitsExit(runner *record.Runner) bool {

@@ -31,7 +31,7 @@ const (
 	startedJobKept = 6 * 24 * time.Hour
 )
 
-func (s *Sweeper) prune(ctx context.Context, records resync.Snapshot, findings resync.Findings) error {
+func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings resync.Findings) error {
 	now := s.Clock.Now()
 	byPrefix := map[string][]*record.Runner{}
 	for _, runner := range records.Runners {
@@ -108,7 +108,7 @@ func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, registe
 	return expired
 }
 
-func expiredJobs(records resync.Snapshot, now time.Time) []*v1alpha1.WorkflowJob {
+func expiredJobs(records record.Snapshot, now time.Time) []*v1alpha1.WorkflowJob {
 	pools, live := map[string]bool{}, map[string]bool{}
 	for _, pool := range records.Pools {
 		pools[record.PoolRef(pool).String()] = true

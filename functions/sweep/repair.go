@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"startline.dev/startline/functions/sweep/resync"
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
@@ -41,7 +40,7 @@ type reminder struct {
 }
 
 // repair sends the events that would bring pods, Secrets and records back in line.
-func (s *Sweeper) repair(ctx context.Context, records resync.Snapshot) error {
+func (s *Sweeper) repair(ctx context.Context, records record.Snapshot) error {
 	var errs []error
 	for _, namespace := range s.RunnerNamespaces {
 		found, err := s.readContents(ctx, namespace)
@@ -76,7 +75,7 @@ func (s *Sweeper) readContents(ctx context.Context, namespace string) (contents,
 
 // reminders compares records with what was listed after them. An object newer than the records may be
 // taken for an orphan; that costs an event, since reap reads the record again.
-func reminders(namespace string, records resync.Snapshot, found contents, now time.Time) []reminder {
+func reminders(namespace string, records record.Snapshot, found contents, now time.Time) []reminder {
 	var due []reminder
 	live := map[string]bool{}
 	unregistered := map[string][]*record.Runner{}

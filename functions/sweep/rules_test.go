@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"startline.dev/startline/functions/sweep/resync"
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
@@ -83,7 +82,7 @@ func TestRemindersSendAgainWhatWasLost(t *testing.T) {
 		if c.secret {
 			found.secrets[runner.Name] = true
 		}
-		records := resync.Snapshot{Pools: []*v1alpha1.RunnerPool{linux()}, Runners: []*record.Runner{runner}}
+		records := record.Snapshot{Pools: []*v1alpha1.RunnerPool{linux()}, Runners: []*record.Runner{runner}}
 		if got := typesOf(reminders("ci", records, found, now)); got != c.want {
 			t.Errorf("%s: sent %q, want %q", name, got, c.want)
 		}
@@ -147,7 +146,7 @@ func TestAJobsRecordLastsAsLongAsItCanMatter(t *testing.T) {
 	} {
 		job := &v1alpha1.WorkflowJob{Status: v1alpha1.WorkflowJobStatus{Pool: c.pool}}
 		record.Advance(job, record.JobUpdate{Phase: c.phase}, now)
-		records := resync.Snapshot{Pools: []*v1alpha1.RunnerPool{linux()}, Runners: []*record.Runner{live}, Jobs: []*v1alpha1.WorkflowJob{job}}
+		records := record.Snapshot{Pools: []*v1alpha1.RunnerPool{linux()}, Runners: []*record.Runner{live}, Jobs: []*v1alpha1.WorkflowJob{job}}
 		if len(expiredJobs(records, now.Add(c.kept-1))) != 0 || len(expiredJobs(records, now.Add(c.kept))) != 1 {
 			t.Errorf("a job that is %s in %s is not kept for %s", c.phase, c.pool, c.kept)
 		}

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// surveyTime fits two of GitHub's slowest answers in a row. Most surveys end long before it.
-	surveyTime = batch.Timeout - 2500*time.Millisecond
+	// resyncTime fits two of GitHub's slowest answers in a row. Most sweeps end long before it.
+	resyncTime = batch.Timeout - 2500*time.Millisecond
 	parallel   = 16
 	// period is how often the PingSource fires, with a margin.
 	period = 70 * time.Second
@@ -35,7 +35,7 @@ const (
 // Sweeper handles sweep's events.
 type Sweeper struct {
 	*runtime.Deps
-	surveyor *resync.Surveyor
+	clients  *github.Clients
 	metadata metadata.Interface
 	// runs keeps sweeps, and counts of dead letters, from overlapping.
 	runs        batch.Group[string]
@@ -45,7 +45,7 @@ type Sweeper struct {
 // New makes a sweeper.
 func New(in *runtime.Deps, clients *github.Clients) (*Sweeper, error) {
 	client, err := metadata.NewForConfigAndClient(in.Kube.Config, in.Kube.HTTP)
-	return &Sweeper{Deps: in, surveyor: resync.New(clients, in.Clock), metadata: client}, err
+	return &Sweeper{Deps: in, clients: clients, metadata: client}, err
 }
 
 // Sweep compares the records with the cluster and with GitHub.
@@ -54,20 +54,16 @@ func (s *Sweeper) Sweep(ctx context.Context) error { return s.runs.Do(ctx, "swee
 // sweep fails only if it cannot read the records. Whatever else goes wrong waits for the next sweep:
 // a retry would spend GitHub's quota again.
 func (s *Sweeper) sweep(ctx context.Context) error {
-	readUntil := time.Now().Add(surveyTime)
+	readUntil := time.Now().Add(resyncTime)
 	records, err := s.readRecords(ctx)
 	if err != nil {
 		return err
 	}
 	var findings resync.Findings
-	var surveying sync.WaitGroup
-	surveying.Go(func() {
-		ctx, cancel := context.WithDeadline(ctx, readUntil)
-		defer cancel()
-		findings = s.surveyor.Run(ctx, records)
-	})
+	var resyncing sync.WaitGroup
+	resyncing.Go(func() { findings = resync.Run(ctx, s.clients, records, s.Clock.Now(), readUntil) })
 	err = s.repair(ctx, records)
-	surveying.Wait()
+	resyncing.Wait()
 	records, applyErr := s.apply(ctx, records, findings)
 	if err = errors.Join(err, findings.Err, applyErr, s.recount(ctx, records), s.prune(ctx, records, findings)); err != nil {
 		logging.FromContext(ctx).Warnw("part of a sweep failed", "error", err)
@@ -75,8 +71,19 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	return nil
 }
 
+// CountDeadLetter counts an event that ran out of retries. What it was to do, a sweep will find.
+func (s *Sweeper) CountDeadLetter(ctx context.Context) error {
+	s.deadLetters.Add(1)
+	return s.runs.Do(ctx, "dead letters", func(ctx context.Context) error {
+		if added := s.deadLetters.Swap(0); added > 0 {
+			return s.Kube.AddDeadLetters(ctx, s.SystemNamespace, added)
+		}
+		return nil
+	})
+}
+
 // readRecords reads runners before jobs, as score does before it retires.
-func (s *Sweeper) readRecords(ctx context.Context) (records resync.Snapshot, err error) {
+func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err error) {
 	if records.Pools, err = s.Kube.ListPools(ctx, s.RunnerNamespaces...); err != nil {
 		return records, err
 	}
@@ -92,7 +99,7 @@ func (s *Sweeper) readRecords(ctx context.Context) (records resync.Snapshot, err
 }
 
 // recount wakes score only where it would change something, so that an idle install stays at zero.
-func (s *Sweeper) recount(ctx context.Context, records resync.Snapshot) error {
+func (s *Sweeper) recount(ctx context.Context, records record.Snapshot) error {
 	view, now := plan.NewSnapshot(records.Pools, records.Runners, records.Jobs), s.Clock.Now()
 	plans := map[events.Ref]*plan.Plan{}
 	var ours []events.Ref

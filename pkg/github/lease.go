@@ -12,16 +12,12 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 )
 
 const (
 	leaseLabel      = "startline.dev/lease"
 	leaseLabelValue = "github"
-	// LeaseSelector selects the credentials' Leases.
-	LeaseSelector = leaseLabel + "=" + leaseLabelValue
 
 	annotationPrefix = "startline.dev/"
 	// MaxSearchBytes and maxPoolsBytes keep a Lease under the 256 KiB that annotations may take.
@@ -127,7 +123,7 @@ func encodePools(pools []KnownPool) string {
 
 // Leases reads the state of every credential that has one.
 func (h *Clients) Leases(ctx context.Context) ([]LeaseState, error) {
-	list, err := h.options.Kube.Leases(h.options.Namespace).List(ctx, metav1.ListOptions{LabelSelector: LeaseSelector})
+	list, err := h.options.Kube.Leases(h.options.Namespace).List(ctx, metav1.ListOptions{LabelSelector: leaseLabel + "=" + leaseLabelValue})
 	if err != nil {
 		return nil, fmt.Errorf("listing the credentials' Leases: %w", err)
 	}
@@ -148,26 +144,11 @@ func (h *Clients) UpdateLease(ctx context.Context, credential string, change fun
 func (a *account) updateLease(ctx context.Context, change func(*LeaseState)) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTimeout)
 	defer cancel()
-	leases := a.options.Kube.Leases(a.options.Namespace)
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
-		lease, err := leases.Get(ctx, LeaseName(a.name), metav1.GetOptions{})
-		missing := apierrors.IsNotFound(err)
-		if missing {
-			lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: LeaseName(a.name)}}
-		} else if err != nil {
-			return err
-		}
+	return a.options.Kube.ChangeLease(ctx, a.options.Namespace, LeaseName(a.name), func(lease *coordinationv1.Lease) {
 		state := ParseLease(lease)
 		state.Credential = a.name
 		change(&state)
 		state.writeTo(lease)
-		if missing {
-			_, err = leases.Create(ctx, lease, metav1.CreateOptions{})
-		} else {
-			_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
-		}
-		return err
 	})
 }
 

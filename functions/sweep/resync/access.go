@@ -17,17 +17,17 @@ import (
 // groupsInterval is how often runner groups are read when that cannot be free.
 const groupsInterval = 10 * time.Minute
 
-func (w *sweep) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, checked github.Checked, fault error) {
+func (p *pass) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, checked github.Checked, fault error) {
 	access, err := github.AccessOf(pool, checked, fault)
 	if err != nil {
-		w.fail(ctx, "checking pool "+record.PoolRef(pool).String(), err)
+		p.fail(ctx, "checking pool "+record.PoolRef(pool).String(), err)
 		return
 	}
-	w.report(func(f *Findings) { f.Access[record.PoolRef(pool)] = access })
+	p.report(func(f *Findings) { f.Access[record.PoolRef(pool)] = access })
 }
 
-// checkAccess reports on the pools of a site whose runners could be listed, which proves the credential.
-func (s *site) checkAccess(ctx context.Context) {
+// checkAccess reports on the pools of a scope whose runners could be listed, which proves the credential.
+func (s *scopeSync) checkAccess(ctx context.Context) {
 	if s.fault != nil || len(s.pools) == 0 {
 		return
 	}
@@ -57,7 +57,7 @@ func (s *site) checkAccess(ctx context.Context) {
 	}
 }
 
-func (s *site) groupsDue() bool {
+func (s *scopeSync) groupsDue() bool {
 	unsettled := func(pool *placement.Pool) bool {
 		access := pool.Status.Access
 		return github.NeedsGroup(pool.RunnerPool) &&
@@ -72,7 +72,7 @@ func (s *site) groupsDue() bool {
 		s.progress.GroupsFor != s.poolsHash() || slices.ContainsFunc(s.pools, unsettled)
 }
 
-func (s *site) poolsHash() (hash uint32) {
+func (s *scopeSync) poolsHash() (hash uint32) {
 	for _, pool := range s.pools {
 		hash ^= crc32.ChecksumIEEE(fmt.Append(nil, pool.UID, pool.Generation))
 	}
@@ -80,7 +80,7 @@ func (s *site) poolsHash() (hash uint32) {
 }
 
 // registrationLimit is nil if any of the pool's credentials may register.
-func (s *site) registrationLimit(ctx context.Context, pool *v1alpha1.RunnerPool) error {
+func (s *scopeSync) registrationLimit(ctx context.Context, pool *v1alpha1.RunnerPool) error {
 	if s.session.CanRegister(ctx) == nil {
 		return nil
 	}

@@ -45,7 +45,7 @@ type failedDelivery struct {
 
 // readDeliveries makes up for the queued webhooks that GitHub failed to deliver. A lost start or end needs
 // no such search, since the job has a record.
-func (s *site) readDeliveries(ctx context.Context) {
+func (s *scopeSync) readDeliveries(ctx context.Context) {
 	readAll := func(hooks []hook) {
 		each(hooks, maxHooks, func(h hook) {
 			s.readHook(ctx, github.HookPath(cmp.Or(h.Owner, s.session.Scope.Path()), h.ID), &h)
@@ -59,7 +59,7 @@ func (s *site) readDeliveries(ctx context.Context) {
 	together(
 		func() {
 			if s.session.IsApp() {
-				s.ledger.appHook.Do(func() { s.readHook(ctx, github.AppHook, &s.ledger.AppHook) })
+				s.checkpoint.appHook.Do(func() { s.readHook(ctx, github.AppHook, &s.checkpoint.AppHook) })
 			}
 		},
 		func() { readAll(known) },
@@ -76,7 +76,7 @@ func (h hook) among(hooks []hook) bool {
 }
 
 // findHooks tells whether it has listed all hooks that it may see.
-func (s *site) findHooks(ctx context.Context) (found []hook, listed bool) {
+func (s *scopeSync) findHooks(ctx context.Context) (found []hook, listed bool) {
 	owners := s.session.HookOwners()
 	free := len(owners) > 0 && s.session.HooksCached(owners[0]) && !s.progress.HooksRefused
 	if s.now.Sub(s.progress.HooksAt) < hooksInterval && !free {
@@ -98,7 +98,7 @@ func (s *site) findHooks(ctx context.Context) (found []hook, listed bool) {
 	return found, true
 }
 
-func (s *site) readHook(ctx context.Context, path string, h *hook) {
+func (s *scopeSync) readHook(ctx context.Context, path string, h *hook) {
 	if s.now.Sub(h.RefusedAt) < hooksInterval {
 		return
 	}
@@ -119,7 +119,7 @@ func (s *site) readHook(ctx context.Context, path string, h *hook) {
 
 // listFailed gives the failures among the new deliveries. It goes by each one's code, since GitHub's filter
 // for failures may miss time-outs. That filter serves only to close a gap, when deliveries are too many.
-func (s *site) listFailed(ctx context.Context, path string, h *hook) (failed []failedDelivery, err error) {
+func (s *scopeSync) listFailed(ctx context.Context, path string, h *hook) (failed []failedDelivery, err error) {
 	// list reads the deliveries between two ids, and gives the oldest that it saw if it did not get to the end.
 	list := func(onlyFailures bool, after, before int64) (stoppedAt int64, err error) {
 		cursor := ""
@@ -162,7 +162,7 @@ func (s *site) listFailed(ctx context.Context, path string, h *hook) (failed []f
 }
 
 // recoverJobs reads the deliveries' payloads, and gives the deliveries that it could not read.
-func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDelivery) (unread []failedDelivery) {
+func (s *scopeSync) recoverJobs(ctx context.Context, path string, failed []failedDelivery) (unread []failedDelivery) {
 	type lostJob struct {
 		record.JobUpdate
 		at time.Time
@@ -176,7 +176,7 @@ func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDeli
 		if !answered(err) {
 			unread = append(unread, d)
 			s.fail(ctx, "reading a delivery of "+path, err)
-		} else if news, err := payload.JobUpdate(); err == nil && !payload.Gated() && s.judge(payload.Action, news).news != nil {
+		} else if news, err := payload.JobUpdate(); err == nil && !payload.Gated() && s.compareJob(payload.Action, news).news != nil {
 			run := news.Job.RunID
 			if byRun[run] = append(byRun[run], lostJob{news, d.At.time()}); len(byRun[run]) == 1 {
 				runs = append(runs, run)
@@ -192,7 +192,7 @@ func (s *site) recoverJobs(ctx context.Context, path string, failed []failedDeli
 		}
 		for _, job := range byRun[id] {
 			if !listed[job.Job.ID] && s.now.Sub(job.at) < payloadLifetime {
-				s.conclude(verdict{name: job.Name(), news: &job.JobUpdate})
+				s.conclude(correction{name: job.Name(), news: &job.JobUpdate})
 			}
 		}
 	})

@@ -1,7 +1,6 @@
 package resync
 
 import (
-	"context"
 	"fmt"
 	"net/http/httptest"
 	"slices"
@@ -31,15 +30,15 @@ func TestMain(m *testing.M) { kubetest.Main(m) }
 // fixture is an install with one pool, linux, whose records change only as the findings say.
 type fixture struct {
 	testing.TB
-	Snapshot
+	record.Snapshot
 	github    *fakeGitHub
 	url       string
 	namespace string
 	clock     *clocktesting.FakeClock
 	// cold starts a new process for each sweep.
-	cold     bool
-	surveyor *Surveyor
-	lastID   int64
+	cold   bool
+	warm   *github.Clients
+	lastID int64
 }
 
 func newFixture(t testing.TB, repositories int) *fixture {
@@ -124,23 +123,21 @@ func (f *fixture) job(id int64) *v1alpha1.WorkflowJob {
 	return nil
 }
 
-// sweep lets time pass, surveys, and applies the findings.
+// sweep lets time pass, compares, and applies the findings.
 func (f *fixture) sweep(after time.Duration) Findings {
 	f.clock.Step(after)
-	if f.cold || f.surveyor == nil {
-		f.surveyor = New(f.clients(), f.clock)
+	if f.cold || f.warm == nil {
+		f.warm = f.clients()
 	}
-	ctx, cancel := context.WithTimeout(f.Context(), 5*time.Minute)
-	defer cancel()
 	f.github.mu.Lock()
 	f.github.calls = nil
 	f.github.mu.Unlock()
-	findings := f.surveyor.Run(ctx, f.Snapshot)
+	findings := Run(f.Context(), f.warm, f.Snapshot, f.clock.Now(), time.Now().Add(5*time.Minute))
 	// The lock orders the test's next changes after the server's reads.
 	f.github.mu.Lock()
 	defer f.github.mu.Unlock()
 	f.Jobs = slices.DeleteFunc(f.Jobs, func(job *v1alpha1.WorkflowJob) bool { return slices.Contains(findings.Retract, job) })
-	for _, payload := range findings.JobUpdate {
+	for _, payload := range findings.Updates {
 		f.hear(payload)
 	}
 	for _, pool := range f.Pools {

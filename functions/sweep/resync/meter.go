@@ -9,42 +9,42 @@ const maxCalls = 400
 type spending struct{ made, charged, open int }
 
 // room is the number of charged calls that a purpose may still make.
-func (l *ledger) room(p purpose) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.roomLocked(p)
+func (c *checkpoint) room(p purpose) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.roomLocked(p)
 }
 
-func (l *ledger) roomLocked(p purpose) int {
-	quota, spent := l.quota().Limit, l.spent[p]
-	return min(l.opening.limit(p, l.now, quota)-spent.charged, int(l.Budget.left(l.now, quota)), maxCalls-spent.made)
+func (c *checkpoint) roomLocked(p purpose) int {
+	quota, spent := c.quota().Limit, c.spent[p]
+	return min(c.opening.limit(p, c.now, quota)-spent.charged, int(c.Budget.left(c.now, quota)), maxCalls-spent.made)
 }
 
 // meter charges for a call before it is made, and refunds a free one. A call that finds no room waits for
 // the open ones, which may turn out to be free.
-func (l *ledger) meter(p purpose) github.Meter {
+func (c *checkpoint) meter(p purpose) github.Meter {
 	count := func(made, charged, open int) {
-		spent := l.spent[p]
-		l.spent[p] = spending{spent.made + made, spent.charged + charged, spent.open + open}
-		l.Budget.Calls[minuteOf(l.now)] += charged
+		spent := c.spent[p]
+		c.spent[p] = spending{spent.made + made, spent.charged + charged, spent.open + open}
+		c.Budget.Calls[minuteOf(c.now)] += charged
 	}
 	return func() (func(bool), error) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		for l.roomLocked(p) < 1 {
-			if l.spent[p].open == 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for c.roomLocked(p) < 1 {
+			if c.spent[p].open == 0 {
 				return nil, errNoBudget
 			}
-			l.answered.Wait()
+			c.answered.Wait()
 		}
 		count(1, 1, 1)
 		return func(free bool) {
-			l.mu.Lock()
-			defer l.mu.Unlock()
+			c.mu.Lock()
+			defer c.mu.Unlock()
 			if count(0, 0, -1); free {
 				count(0, -1, 0)
 			}
-			l.answered.Broadcast()
+			c.answered.Broadcast()
 		}, nil
 	}
 }

@@ -1,7 +1,6 @@
 package resync
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,9 +15,7 @@ import (
 func (f *fixture) sweepOneCallDeep() {
 	f.clock.Step(time.Minute)
 	f.github.latency.Store(int64(time.Second))
-	ctx, cancel := context.WithTimeout(f.Context(), 1900*time.Millisecond)
-	defer cancel()
-	for _, payload := range New(f.clients(), f.clock).Run(ctx, f.Snapshot).JobUpdate {
+	for _, payload := range Run(f.Context(), f.clients(), f.Snapshot, f.clock.Now(), time.Now().Add(1900*time.Millisecond)).Updates {
 		f.hear(payload)
 	}
 }
@@ -80,8 +77,8 @@ func TestAFailedDeliveryIsMadeUpForFromItsPayloadAlone(t *testing.T) {
 func TestThePayloadOfAJobThatHasEndedStartsNothing(t *testing.T) {
 	f := newFixture(t, 3)
 	f.failDelivery(1, f.add(1, webhook.Completed))
-	if found := f.sweep(time.Minute); len(found.JobUpdate) > 0 {
-		t.Errorf("found %+v", found.JobUpdate)
+	if found := f.sweep(time.Minute); len(found.Updates) > 0 {
+		t.Errorf("found %+v", found.Updates)
 	}
 }
 
@@ -115,7 +112,7 @@ func TestProgressStoredByAnEarlierReleaseOpens(t *testing.T) {
 	if f.job(flagged) == nil || f.job(next) == nil || f.job(listed) != nil {
 		t.Errorf("flagged: %v; at the cursor: %v; dealt with before: %v", f.job(flagged), f.job(next), f.job(listed))
 	}
-	if calls := openLedger(github.LeaseState{Search: stored}, start).Budget.Calls; calls[minuteOf(start)] != 100 {
+	if calls := openCheckpoint(github.LeaseState{Search: stored}, start).Budget.Calls; calls[minuteOf(start)] != 100 {
 		t.Errorf("the stored calls became %v", calls)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // recentCount is the number of most recently active repositories that are watched.
 const recentCount = 10
 
-// catalog is the repositories that a site's pools may serve.
+// catalog is the repositories that a scope's pools may serve.
 type catalog struct {
 	// all is in a steady order. If paged, it is empty and the round reads GitHub's listing instead.
 	all   []github.Repository
@@ -23,12 +23,12 @@ type catalog struct {
 // small tells whether the recent repositories are all there are.
 func (c catalog) small() bool { return !c.paged && len(c.all) <= recentCount }
 
-func (s *site) isOrganization() bool {
+func (s *scopeSync) isOrganization() bool {
 	return s.session.Scope.Enterprise == "" && s.session.Scope.Repository == ""
 }
 
 // named gives the repositories that the pools list, and whether any pool serves a whole organisation.
-func (s *site) named() (named []github.Repository, all bool) {
+func (s *scopeSync) named() (named []github.Repository, all bool) {
 	byKey := map[string]github.Repository{}
 	for _, pool := range s.pools {
 		searched := pool.Searched()
@@ -46,9 +46,9 @@ func byName(a, b github.Repository) int {
 	return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name))
 }
 
-// serves tells whether one of the site's pools has a repository searched.
+// serves tells whether one of the scope's pools has a repository searched.
 // GitHub does not say which are in an enterprise, so there a pool must list it.
-func (s *site) serves(name string) bool {
+func (s *scopeSync) serves(name string) bool {
 	owner, _, _ := strings.Cut(name, "/")
 	if !github.ValidRepository(name) || s.isOrganization() && !strings.EqualFold(owner, s.session.Scope.Owner) {
 		return false
@@ -60,7 +60,7 @@ func (s *site) serves(name string) bool {
 }
 
 // readCatalog tracks the most recently active repositories, and any that were pushed to since the last time.
-func (s *site) readCatalog(ctx context.Context) catalog {
+func (s *scopeSync) readCatalog(ctx context.Context) catalog {
 	named, all := s.named()
 	c := catalog{all: named}
 	listed := named

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/utils/clock"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
@@ -23,25 +22,16 @@ import (
 
 const (
 	// lag is how far the REST API and the webhooks may trail each other before one of them is wrong.
-	lag = 30 * time.Second
-	// defaultTime is for a context with no deadline.
-	defaultTime = 15 * time.Second
-	sitesAtOnce = 16
-	callsAtOnce = 8
-	maxErrors   = 10
+	lag          = 30 * time.Second
+	scopesAtOnce = 16
+	callsAtOnce  = 8
+	maxErrors    = 10
 )
-
-// Snapshot is the cluster's records at the start of a sweep. They are not changed.
-type Snapshot struct {
-	Pools   []*v1alpha1.RunnerPool
-	Runners []*record.Runner
-	Jobs    []*v1alpha1.WorkflowJob
-}
 
 // Findings are where GitHub differs from a Snapshot. What is not in them may just not have been read.
 type Findings struct {
-	// JobUpdate are emitted as ordinary events, after Retract.
-	JobUpdate []record.JobUpdate
+	// Updates are sent to score, after the records in Retract are deleted.
+	Updates []record.JobUpdate
 	// Retract are records that GitHub contradicts, to be deleted.
 	Retract []*v1alpha1.WorkflowJob
 	// Access lacks the pools that could not be checked this time.
@@ -56,138 +46,111 @@ type Findings struct {
 	Err error
 }
 
-// Surveyor runs one survey at a time. Whatever must outlive it is in the Leases.
-type Surveyor struct {
-	clients *github.Clients
-	clock   clock.Clock
-	busy    chan struct{}
-}
-
-// New makes a Surveyor.
-func New(clients *github.Clients, clock clock.Clock) *Surveyor {
-	return &Surveyor{clients: clients, clock: clock, busy: make(chan struct{}, 1)}
-}
-
-// Run surveys GitHub, and returns what it has at ctx's deadline.
-func (s *Surveyor) Run(ctx context.Context, snapshot Snapshot) Findings {
-	select {
-	case s.busy <- struct{}{}:
-		defer func() { <-s.busy }()
-	case <-ctx.Done():
-		return Findings{Err: ctx.Err()}
-	}
-	leases, err := s.clients.Leases(ctx)
+// Run compares the records with GitHub, and returns what it has found by the deadline, which is a real time.
+// Whatever must outlive it is in the Leases.
+func Run(ctx context.Context, clients *github.Clients, snapshot record.Snapshot, now, deadline time.Time) Findings {
+	reading, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	leases, err := clients.Leases(reading)
 	if err != nil {
 		return Findings{Err: err}
 	}
-	w := newSweep(s.clients, newView(snapshot, s.clock.Now()), leases)
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		deadline = time.Now().Add(defaultTime)
-	}
-	reading, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	w.began, w.deadline = time.Now(), deadline
-	var removing sync.WaitGroup
-	removing.Go(func() {
-		w.fail(reading, "removing runner groups", s.clients.RemoveUnusedGroups(reading, leases, snapshot.Pools))
-	})
-	w.read(reading)
-	removing.Wait()
-	w.save(ctx)
-	w.findings.Err = errors.Join(w.errors...)
-	return w.findings
-}
-
-// sweep is one Run.
-type sweep struct {
-	*view
-	clients *github.Clients
-	tenants []*tenant
-	// began and deadline are real times.
-	began, deadline time.Time
-
-	mu        sync.Mutex
-	ledgers   map[string]*ledger
-	sites     map[string]*site
-	retracted map[string]bool
-	announced map[string]bool
-	findings  Findings
-	errors    []error
-}
-
-func newSweep(clients *github.Clients, view *view, leases []github.LeaseState) *sweep {
-	w := &sweep{
-		view: view, clients: clients, tenants: tenantsOf(view.Snapshot, leases),
-		ledgers: map[string]*ledger{}, sites: map[string]*site{}, retracted: map[string]bool{}, announced: map[string]bool{},
+	p := &pass{
+		index: newIndex(snapshot, now), clients: clients, known: knownPools(snapshot, leases), began: time.Now(), deadline: deadline,
+		checkpoints: map[string]*checkpoint{}, scopes: map[string]*scopeSync{}, retracted: map[string]bool{}, announced: map[string]bool{},
 		findings: Findings{Access: map[events.Ref]*v1alpha1.Access{}, Registrations: map[string]github.Runner{}},
 	}
 	for _, lease := range leases {
-		w.ledgers[lease.Credential] = openLedger(lease, view.now)
+		p.checkpoints[lease.Credential] = openCheckpoint(lease, now)
 	}
-	for _, t := range w.tenants {
-		w.prefixes[t.prefix] = true
+	for _, t := range p.known {
+		p.prefixes[t.prefix] = true
 	}
-	return w
+	together(
+		func() {
+			p.fail(reading, "removing runner groups", clients.RemoveUnusedGroups(reading, leases, snapshot.Pools))
+		},
+		func() { p.read(reading) },
+	)
+	p.save(ctx)
+	p.findings.Err = errors.Join(p.errors...)
+	return p.findings
+}
+
+// pass is the state of one Run.
+type pass struct {
+	*index
+	clients *github.Clients
+	known   []*knownPool
+	// began and deadline are real times.
+	began, deadline time.Time
+
+	mu          sync.Mutex
+	checkpoints map[string]*checkpoint
+	scopes      map[string]*scopeSync
+	retracted   map[string]bool
+	announced   map[string]bool
+	findings    Findings
+	errors      []error
 }
 
 // read takes scopes in random order, so that none is always the one for which budget or time runs out.
-func (w *sweep) read(ctx context.Context) {
-	each(shuffled(w.tenants), sitesAtOnce, func(t *tenant) { w.house(ctx, t) })
-	each(shuffled(w.inhabited()), sitesAtOnce, func(s *site) { s.compare(ctx) })
-	for _, s := range w.sites {
+func (p *pass) read(ctx context.Context) {
+	each(shuffled(p.known), scopesAtOnce, func(t *knownPool) { p.chooseCredential(ctx, t) })
+	each(shuffled(p.usedScopes()), scopesAtOnce, func(s *scopeSync) { s.compare(ctx) })
+	for _, s := range p.scopes {
 		if <-s.listed; s.fault == nil || github.Skippable(s.fault) {
 			s.progress.Refused = s.fault != nil
 		}
 		if len(s.pools) > 0 {
-			s.ledger.behind = max(s.ledger.behind, s.behind())
+			s.checkpoint.behind = max(s.checkpoint.behind, s.behind())
 		}
 	}
 }
 
 // after gives the time at which a share of the sweep's time has passed.
-func (w *sweep) after(share float64) time.Time {
-	return w.began.Add(time.Duration(share * float64(w.deadline.Sub(w.began))))
+func (p *pass) after(share float64) time.Time {
+	return p.began.Add(time.Duration(share * float64(p.deadline.Sub(p.began))))
 }
 
-func (w *sweep) save(ctx context.Context) {
-	each(slices.Collect(maps.Values(w.ledgers)), callsAtOnce, func(l *ledger) {
-		pools := remember(l.lease.Credential, l.lease.Pools, w.tenants, w.now)
-		if l.session == nil && slices.Equal(pools, l.lease.Pools) {
+func (p *pass) save(ctx context.Context) {
+	each(slices.Collect(maps.Values(p.checkpoints)), callsAtOnce, func(c *checkpoint) {
+		pools := remember(c.lease.Credential, c.lease.Pools, p.known, p.now)
+		if c.session == nil && slices.Equal(pools, c.lease.Pools) {
 			return
 		}
-		if err := w.clients.UpdateLease(ctx, l.lease.Credential, func(state *github.LeaseState) { l.writeTo(state, pools) }); err != nil {
-			w.fail(context.WithoutCancel(ctx), "saving the Lease of "+l.lease.Credential, err)
+		if err := p.clients.UpdateLease(ctx, c.lease.Credential, func(state *github.LeaseState) { c.writeTo(state, pools) }); err != nil {
+			p.fail(context.WithoutCancel(ctx), "saving the Lease of "+c.lease.Credential, err)
 		}
 	})
 }
 
 // fail notes an error, unless it only says that time or budget ran out.
-func (w *sweep) fail(ctx context.Context, doing string, err error) {
+func (p *pass) fail(ctx context.Context, doing string, err error) {
 	if err == nil || ctx.Err() != nil || errors.Is(err, errNoBudget) || errors.As(err, new(*github.WaitError)) {
 		return
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.errors) < maxErrors {
-		w.errors = append(w.errors, fmt.Errorf("%s: %w", doing, err))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.errors) < maxErrors {
+		p.errors = append(p.errors, fmt.Errorf("%s: %w", doing, err))
 	}
 }
 
-func (w *sweep) report(add func(*Findings)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	add(&w.findings)
+func (p *pass) report(add func(*Findings)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	add(&p.findings)
 }
 
-// conclude reports a verdict, once for a job that is seen more than once.
-func (w *sweep) conclude(v verdict) {
-	w.report(func(f *Findings) {
-		if v.retract != nil && !w.retracted[v.name] {
-			w.retracted[v.name], f.Retract = true, append(f.Retract, v.retract)
+// conclude adds a correction to the findings, once even if the job was seen twice.
+func (p *pass) conclude(v correction) {
+	p.report(func(f *Findings) {
+		if v.retract != nil && !p.retracted[v.name] {
+			p.retracted[v.name], f.Retract = true, append(f.Retract, v.retract)
 		}
-		if v.news != nil && !w.announced[v.name] {
-			w.announced[v.name], f.JobUpdate = true, append(f.JobUpdate, *v.news)
+		if v.news != nil && !p.announced[v.name] {
+			p.announced[v.name], f.Updates = true, append(f.Updates, *v.news)
 		}
 	})
 }

@@ -35,7 +35,7 @@ type runRead struct {
 }
 
 // readRuns reads the jobs of open runs, each once in a sweep, those that have waited longest first.
-func (s *site) readRuns(ctx context.Context, onlyLate bool) {
+func (s *scopeSync) readRuns(ctx context.Context, onlyLate bool) {
 	var registered map[string]bool
 	if s.listedBy(time.Time{}) && s.complete {
 		registered = s.names
@@ -74,7 +74,7 @@ func (s *site) readRuns(ctx context.Context, onlyLate bool) {
 	})
 }
 
-func (s *site) planRead(key string, r *tracked, id int64, registered map[string]bool) runRead {
+func (s *scopeSync) planRead(key string, r *tracked, id int64, registered map[string]bool) runRead {
 	run, records := r.Runs[id], s.records[runKey{key, id}]
 	read := runRead{
 		repository: github.Repository{Name: r.Name, Private: r.Private}, id: id, purpose: readingOtherRuns,
@@ -99,7 +99,7 @@ func (s *site) planRead(key string, r *tracked, id int64, registered map[string]
 
 // readRun compares a run's jobs with their records. It gives the ids that GitHub listed, and whether that
 // left anything to follow up.
-func (s *site) readRun(ctx context.Context, read runRead) (listed map[int64]bool, news bool, err error) {
+func (s *scopeSync) readRun(ctx context.Context, read runRead) (listed map[int64]bool, news bool, err error) {
 	var jobs []webhook.Job
 	if read.id > 0 {
 		jobs, err = s.as(read.purpose).RunJobs(ctx, read.repository.Name, read.id)
@@ -133,7 +133,7 @@ func (s *site) readRun(ctx context.Context, read runRead) (listed map[int64]bool
 		}
 		truth := job.JobUpdate(job.Status, s.session.Scope.Host, read.repository.Name, read.repository.Private)
 		truth.Job.Enterprise = s.session.Scope.Enterprise
-		v := s.judge(job.Status, truth)
+		v := s.compareJob(job.Status, truth)
 		news = news || v.news != nil
 		s.conclude(v)
 	}
@@ -145,7 +145,7 @@ func unstarted(job webhook.Job) bool {
 }
 
 // readJob is for a job that its run does not list: one of an earlier attempt, or one that never was.
-func (s *site) readJob(ctx context.Context, read runRead, job *v1alpha1.WorkflowJob) []webhook.Job {
+func (s *scopeSync) readJob(ctx context.Context, read runRead, job *v1alpha1.WorkflowJob) []webhook.Job {
 	found, err := s.as(readingJobs).Job(ctx, read.repository.Name, job.Spec.ID)
 	switch {
 	case err != nil:
@@ -153,7 +153,7 @@ func (s *site) readJob(ctx context.Context, read runRead, job *v1alpha1.Workflow
 	case found != nil:
 		return []webhook.Job{*found}
 	case read.readable && s.settled(job):
-		s.conclude(verdict{name: record.JobName(job.Spec.Host, job.Spec.ID), retract: job})
+		s.conclude(correction{name: record.JobName(job.Spec.Host, job.Spec.ID), retract: job})
 	}
 	return nil
 }

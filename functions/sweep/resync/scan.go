@@ -15,7 +15,7 @@ const scansPerSweep = 200
 
 // scan goes on with the round over all repositories, as far as the budget allows, and at most to its end.
 // It starts no call late in the sweep, so that it does not hold up what has been found.
-func (s *site) scan(ctx context.Context, c catalog) {
+func (s *scopeSync) scan(ctx context.Context, c catalog) {
 	p := s.progress
 	if p.RoundAt.IsZero() {
 		p.RoundAt = s.now
@@ -38,7 +38,7 @@ func (s *site) scan(ctx context.Context, c catalog) {
 }
 
 // nextPage stores the names from the cursor to the end of its page.
-func (s *site) nextPage(ctx context.Context, c catalog) bool {
+func (s *scopeSync) nextPage(ctx context.Context, c catalog) bool {
 	p, cursor := s.progress, max(s.progress.Cursor, 0)
 	first := cursor - cursor%github.PageSize
 	listed, more := c.all[min(first, len(c.all)):min(first+github.PageSize, len(c.all))], first+github.PageSize < len(c.all)
@@ -60,7 +60,7 @@ func (s *site) nextPage(ctx context.Context, c catalog) bool {
 
 // scanBatch tells whether the round may go on. A repository that cannot be listed is tracked, so that it
 // neither holds up the round nor passes for empty.
-func (s *site) scanBatch(ctx context.Context, names []string) bool {
+func (s *scopeSync) scanBatch(ctx context.Context, names []string) bool {
 	var batch []*tracked
 	s.locked(func() {
 		for _, name := range names {
@@ -69,7 +69,7 @@ func (s *site) scanBatch(ctx context.Context, names []string) bool {
 			}
 		}
 	})
-	if len(batch) > 0 && s.ledger.room(scanning) < 1 {
+	if len(batch) > 0 && s.checkpoint.room(scanning) < 1 {
 		return false
 	}
 	var progressed atomic.Bool

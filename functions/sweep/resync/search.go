@@ -21,7 +21,7 @@ const (
 
 // search goes from repositories to their runs to their jobs. It starts at all three levels at once, with what
 // the last sweep left, so that it gets on even if GitHub answers only one call in a row before the deadline.
-func (s *site) search(ctx context.Context) {
+func (s *scopeSync) search(ctx context.Context) {
 	var c catalog
 	together(
 		func() { c = s.readCatalog(ctx) },
@@ -41,7 +41,7 @@ func (s *site) search(ctx context.Context) {
 // listRuns lists the runs of the tracked repositories, each once in a sweep. Busy ones take turns at a full
 // listing. In between, only their queued runs are listed: a run on GitHub's own runners leaves that list
 // within seconds, and a run whose job is lost stays.
-func (s *site) listRuns(ctx context.Context, small bool) {
+func (s *scopeSync) listRuns(ctx context.Context, small bool) {
 	var busy, likely []*tracked
 	isBusy := map[*tracked]bool{}
 	s.locked(func() {
@@ -51,7 +51,7 @@ func (s *site) listRuns(ctx context.Context, small bool) {
 			}
 		}
 		slices.SortFunc(busy, func(a, b *tracked) int { return cmp.Compare(max(a.FullAt, a.Since), max(b.FullAt, b.Since)) })
-		busy = busy[:min(len(busy), max(s.ledger.room(listingBusy), 0))]
+		busy = busy[:min(len(busy), max(s.checkpoint.room(listingBusy), 0))]
 		for _, r := range busy {
 			r.tried = true
 		}
@@ -84,7 +84,7 @@ func (s *site) listRuns(ctx context.Context, small bool) {
 
 // rests tells whether a repository waits for the next sweep, because this listing would be paid for and the
 // last was just made. A process that always starts cold would else have nothing left for the round.
-func (s *site) rests(r *tracked) bool {
+func (s *scopeSync) rests(r *tracked) bool {
 	filter := github.RunFilter{Status: webhook.Queued}
 	if !r.Deep && !r.busy() {
 		filter = s.newest()
@@ -93,17 +93,17 @@ func (s *site) rests(r *tracked) bool {
 }
 
 // atOnce keeps calls in their order when there is budget for only the first few.
-func (s *site) atOnce(p purpose) int { return min(max(s.ledger.room(p), 1), callsAtOnce) }
+func (s *scopeSync) atOnce(p purpose) int { return min(max(s.checkpoint.room(p), 1), callsAtOnce) }
 
 // newest changes only once a week, to keep its ETag.
-func (s *site) newest() github.RunFilter {
+func (s *scopeSync) newest() github.RunFilter {
 	return github.RunFilter{Since: s.now.Add(-runLifetime).Truncate(week)}
 }
 
 // listAll lists every open run. For most repositories the newest runs are all that can be open, in one
 // call. Others hide long queues, approvals and re-runs behind those. Only the first call is charged to p,
 // since half a listing would be wasted.
-func (s *site) listAll(ctx context.Context, p purpose, r *tracked) (err error) {
+func (s *scopeSync) listAll(ctx context.Context, p purpose, r *tracked) (err error) {
 	var name string
 	var deep bool
 	s.locked(func() { name, deep = r.Name, r.Deep })
@@ -130,7 +130,7 @@ func (s *site) listAll(ctx context.Context, p purpose, r *tracked) (err error) {
 	return err
 }
 
-func (s *site) listStatus(ctx context.Context, p purpose, r *tracked, status string) error {
+func (s *scopeSync) listStatus(ctx context.Context, p purpose, r *tracked, status string) error {
 	var name string
 	s.locked(func() { name = r.Name })
 	runs, err := s.as(p).Runs(ctx, name, github.RunFilter{Status: status})
@@ -141,7 +141,7 @@ func (s *site) listStatus(ctx context.Context, p purpose, r *tracked, status str
 	return err
 }
 
-func (s *site) noteListing(ctx context.Context, p purpose, r *tracked, status string, runs []github.Run, whole bool, err error) {
+func (s *scopeSync) noteListing(ctx context.Context, p purpose, r *tracked, status string, runs []github.Run, whole bool, err error) {
 	s.noteRuns(r, status, runs, whole && answered(err))
 	s.locked(func() {
 		if r.readable = r.readable || err == nil; p != scanning || !github.NotFound(err) {

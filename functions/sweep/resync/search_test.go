@@ -1,7 +1,6 @@
 package resync
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -25,7 +24,7 @@ func TestALostJobIsFoundAndFollowedToItsEnd(t *testing.T) {
 	f.addToRun(2, 7, 2, webhook.Queued)
 	f.addToRun(2, 7, 3, waiting)
 	f.finds(2, 1, time.Minute)
-	if again := f.sweep(time.Minute); len(f.Jobs) != 1 || len(again.JobUpdate)+len(again.Retract) > 0 {
+	if again := f.sweep(time.Minute); len(f.Jobs) != 1 || len(again.Updates)+len(again.Retract) > 0 {
 		t.Fatalf("%d records; a second sweep found %+v", len(f.Jobs), again)
 	}
 	f.finishAll()
@@ -34,7 +33,7 @@ func TestALostJobIsFoundAndFollowedToItsEnd(t *testing.T) {
 		t.Errorf("got %+v", job)
 	}
 	charged := f.github.charged
-	if idle := f.sweep(time.Minute); f.github.charged != charged || len(idle.JobUpdate) > 0 || idle.Err != nil {
+	if idle := f.sweep(time.Minute); f.github.charged != charged || len(idle.Updates) > 0 || idle.Err != nil {
 		t.Errorf("an idle sweep cost %d calls, and found %+v", f.github.charged-charged, idle)
 	}
 }
@@ -166,7 +165,7 @@ func TestNoHourExceedsTheAllowanceWhateverTheDemand(t *testing.T) {
 					hunger[p] = []int{0, 0, 3, maxCalls}[random.IntN(4)]
 				}
 			}
-			l := openLedger(github.LeaseState{}, now)
+			l := openCheckpoint(github.LeaseState{}, now)
 			l.session, l.opening, l.Budget = session, b.lastHour(now), b.lastHour(now)
 			for i, p := range purposes {
 				for range hunger[i] {
@@ -193,7 +192,7 @@ func TestReplicasThatSweepAtOnceBothPay(t *testing.T) {
 	session, err := f.clients().Open(t.Context(), github.TargetOf(f.Pools[0]), "github")
 	f.must(err)
 	var stored github.LeaseState
-	for _, replica := range []*ledger{openLedger(stored, start), openLedger(stored, start)} {
+	for _, replica := range []*checkpoint{openCheckpoint(stored, start), openCheckpoint(stored, start)} {
 		replica.session = session
 		for range 30 {
 			_, err := replica.meter(listingLikely)()
@@ -201,7 +200,7 @@ func TestReplicasThatSweepAtOnceBothPay(t *testing.T) {
 		}
 		replica.writeTo(&stored, nil)
 	}
-	if b := openLedger(stored, start).Budget; b.Calls[minuteOf(start)] != 60 {
+	if b := openCheckpoint(stored, start).Budget; b.Calls[minuteOf(start)] != 60 {
 		t.Errorf("got %+v, want 60 calls spent", b)
 	}
 }
@@ -214,8 +213,8 @@ func TestManyPoolsCostWhatOneDoes(t *testing.T) {
 			f.Pools = append(f.Pools, newPool(fmt.Sprint("pool", n), f.url+"/ACME"))
 		}
 		f.add(0, webhook.Queued)
-		if findings := f.sweep(0); len(findings.Access) != pools || len(findings.JobUpdate) != 1 {
-			t.Fatalf("%d pools: %d checked, %d jobs found", pools, len(findings.Access), len(findings.JobUpdate))
+		if findings := f.sweep(0); len(findings.Access) != pools || len(findings.Updates) != 1 {
+			t.Fatalf("%d pools: %d checked, %d jobs found", pools, len(findings.Access), len(findings.Updates))
 		}
 		calls = append(calls, len(f.github.calls))
 	}
@@ -281,9 +280,7 @@ func TestASilentGitHubEndsTheSweepWithItsLeaseSaved(t *testing.T) {
 	f.Pools[0].Spec.GitHub = v1alpha1.GitHubSpec{URL: silent.URL + "/acme", Credentials: []string{"silent"}}
 	f.Runners = append(f.Runners, newRunner(1, v1alpha1.RunnerIdle))
 	f.clock.Step(time.Minute)
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
-	defer cancel()
-	findings := New(f.clients(), f.clock).Run(ctx, f.Snapshot)
+	findings := Run(t.Context(), f.clients(), f.Snapshot, f.clock.Now(), time.Now().Add(4*time.Second))
 	leases, err := f.clients().Leases(t.Context())
 	if len(findings.Access)+len(findings.Unlisted) > 0 || err != nil || len(leases) != 1 {
 		t.Errorf("found %+v; %d Leases, %v", findings, len(leases), err)

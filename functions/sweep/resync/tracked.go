@@ -104,16 +104,16 @@ func (r *tracked) keepRuns(n int) {
 	}
 }
 
-// track needs the site's lock.
-func (s *site) track(name string) *tracked {
+// track needs the scope's lock.
+func (s *scopeSync) track(name string) *tracked {
 	key := strings.ToLower(name)
 	s.progress.Tracked[key] = cmp.Or(s.progress.Tracked[key], &tracked{Name: name, Since: s.stamp()})
 	return s.progress.Tracked[key]
 }
 
-func (s *site) stamp() unix { return unix(s.now.Unix()) }
+func (s *scopeSync) stamp() unix { return unix(s.now.Unix()) }
 
-func (s *site) locked(do func()) {
+func (s *scopeSync) locked(do func()) {
 	s.state.Lock()
 	defer s.state.Unlock()
 	do()
@@ -125,7 +125,7 @@ func workflowKey(repository, workflow string) uint32 {
 
 // noteRuns stores a listing of the runs with a status, or of all if that is empty. Only a complete one
 // shows which runs have left that status.
-func (s *site) noteRuns(r *tracked, status string, runs []github.Run, complete bool) {
+func (s *scopeSync) noteRuns(r *tracked, status string, runs []github.Run, complete bool) {
 	s.state.Lock()
 	defer s.state.Unlock()
 	listed := map[int64]bool{}
@@ -154,12 +154,12 @@ func (s *site) noteRuns(r *tracked, status string, runs []github.Run, complete b
 }
 
 // trackRecords learns from the job records which repositories and workflows use the pools.
-func (s *site) trackRecords() {
+func (s *scopeSync) trackRecords() {
 	maps.DeleteFunc(s.progress.Tracked, func(_ string, r *tracked) bool { return r == nil || !github.ValidRepository(r.Name) })
 	for _, r := range s.progress.Tracked {
 		maps.DeleteFunc(r.Runs, func(_ int64, run *openRun) bool { return run == nil })
 	}
-	for _, flagged := range s.ledger.Flagged {
+	for _, flagged := range s.checkpoint.Flagged {
 		if s.serves(flagged.Name) {
 			s.track(flagged.Name).ChangedAt = s.stamp()
 		}
@@ -181,7 +181,7 @@ func (s *site) trackRecords() {
 }
 
 // tidy forgets what needs no further look, and then what does not fit.
-func (s *site) tidy() {
+func (s *scopeSync) tidy() {
 	all, workflows := s.progress.Tracked, s.progress.Workflows
 	for key, r := range all {
 		maps.DeleteFunc(r.Runs, func(id int64, run *openRun) bool {
@@ -205,14 +205,14 @@ func (s *site) tidy() {
 
 // behind is how long the oldest work has waited. Runs that have started are read at leisure, so their
 // wait counts only once it exceeds headStart.
-func (s *site) behind() time.Duration {
+func (s *scopeSync) behind() time.Duration {
 	oldest := s.progress.CatalogAt
 	waits := func(since time.Time) {
 		if since.Before(oldest) {
 			oldest = since
 		}
 	}
-	for _, h := range append([]hook{s.ledger.AppHook}, s.progress.Hooks...) {
+	for _, h := range append([]hook{s.checkpoint.AppHook}, s.progress.Hooks...) {
 		for _, failed := range h.Failed {
 			waits(failed.At.time())
 		}

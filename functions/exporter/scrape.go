@@ -10,6 +10,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/github"
 )
 
 var (
@@ -37,35 +38,34 @@ func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
-// snapshot is the cluster at one scrape, and the collector of all that is read off it.
-type snapshot struct {
-	leases
-	pools   []*v1alpha1.RunnerPool
-	runners []*record.Runner
-	jobs    []*v1alpha1.WorkflowJob
-	now     time.Time
+// scrape is the cluster at one moment, and collects the series that are read off it.
+type scrape struct {
+	record.Snapshot
+	leases      []github.LeaseState
+	deadLetters int64
+	now         time.Time
 }
 
 // Describe implements prometheus.Collector. The series depend on the cluster, so none is announced.
-func (s *snapshot) Describe(chan<- *prometheus.Desc) {}
+func (s *scrape) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
-func (s *snapshot) Collect(out chan<- prometheus.Metric) {
+func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	runners, jobs := map[string][]*record.Runner{}, map[string][]*v1alpha1.WorkflowJob{}
-	for _, runner := range s.runners {
+	for _, runner := range s.Runners {
 		pool := runner.PoolRef().String()
 		runners[pool] = append(runners[pool], runner)
 	}
-	for _, job := range s.jobs {
+	for _, job := range s.Jobs {
 		jobs[job.Status.Pool] = append(jobs[job.Status.Pool], job)
 	}
-	for _, pool := range s.pools {
+	for _, pool := range s.Pools {
 		label := poolLabel(pool)
 		collectPool(out, pool, s.now)
 		collectRunners(out, label, runners[label])
 		collectJobs(out, label, jobs[label], s.now)
 	}
-	s.collect(out, s.pools, s.now)
+	s.collectLeases(out)
 }
 
 func collectPool(out sink, pool *v1alpha1.RunnerPool, now time.Time) {

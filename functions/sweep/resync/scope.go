@@ -15,16 +15,17 @@ import (
 	"startline.dev/startline/pkg/github"
 )
 
-// site is one scope as one credential sees it. It is read once, however many pools it has.
-type site struct {
-	*sweep
-	session  *github.Session
-	ledger   *ledger
-	progress *scopeProgress
+// scopeSync compares one organisation, repository or enterprise with the records, through one credential.
+// It reads GitHub once, however many pools share the scope.
+type scopeSync struct {
+	*pass
+	session    *github.Session
+	checkpoint *checkpoint
+	progress   *scopeProgress
 
-	residents []*tenant
-	pools     []*placement.Pool
-	// open are the job records, not yet Done, that this site settles.
+	members []*knownPool
+	pools   []*placement.Pool
+	// open are the job records, not yet Done, that are checked here.
 	open    []*v1alpha1.WorkflowJob
 	records map[runKey][]*v1alpha1.WorkflowJob
 	// state guards the tracked repositories and the hooks.
@@ -40,27 +41,27 @@ type site struct {
 }
 
 // as gives the session that charges its calls to a purpose.
-func (s *site) as(p purpose) *github.Session { return s.session.Metered(s.ledger.meter(p)) }
+func (s *scopeSync) as(p purpose) *github.Session { return s.session.Metered(s.checkpoint.meter(p)) }
 
-// house settles a tenant at the site of its first credential that GitHub neither refuses nor limits. If the
-// answer does not come in time, it goes by the last one.
-func (w *sweep) house(ctx context.Context, t *tenant) {
+// chooseCredential gives a pool the first of its credentials that GitHub neither refuses nor limits. If GitHub
+// does not answer in time, it goes by the answer in the last sweep.
+func (p *pass) chooseCredential(ctx context.Context, t *knownPool) {
 	var faults []error
 	for i, credential := range t.target.Credentials {
-		session, err := w.clients.Open(ctx, t.target, credential)
+		session, err := p.clients.Open(ctx, t.target, credential)
 		if err != nil {
 			faults = append(faults, err)
 			continue
 		}
-		s := w.siteOf(ctx, session)
-		t.keeper = cmp.Or(t.keeper, credential)
-		last, decideBy := i == len(t.target.Credentials)-1, w.after(0.15)
+		s := p.scopeOf(ctx, session)
+		t.credential = cmp.Or(t.credential, credential)
+		last, decideBy := i == len(t.target.Credentials)-1, p.after(0.15)
 		if last {
-			decideBy = w.after(0.0125)
+			decideBy = p.after(0.0125)
 		}
 		if !s.listedBy(decideBy) {
 			if !s.progress.Refused {
-				t.site, t.keeper = s, credential
+				t.scope, t.credential = s, credential
 				return
 			} else if !last {
 				continue
@@ -68,76 +69,76 @@ func (w *sweep) house(ctx context.Context, t *tenant) {
 			<-s.listed
 		}
 		if !github.Skippable(s.fault) {
-			t.site, t.keeper = s, credential
+			t.scope, t.credential = s, credential
 			return
 		}
 		faults = append(faults, s.fault)
 	}
 	if t.pool != nil {
-		w.reportAccess(ctx, t.pool, github.LastChecked(t.pool), github.MostHopeful(faults))
+		p.reportAccess(ctx, t.pool, github.LastChecked(t.pool), github.MostHopeful(faults))
 	}
 }
 
-func (w *sweep) siteOf(ctx context.Context, session *github.Session) *site {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (p *pass) scopeOf(ctx context.Context, session *github.Session) *scopeSync {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	credential, path := session.Credential(), strings.ToLower(session.Scope.Path())
-	if w.ledgers[credential] == nil {
-		w.ledgers[credential] = openLedger(github.LeaseState{Credential: credential}, w.now)
+	if p.checkpoints[credential] == nil {
+		p.checkpoints[credential] = openCheckpoint(github.LeaseState{Credential: credential}, p.now)
 	}
-	l := w.ledgers[credential]
-	if l.session == nil {
-		l.session = session
+	c := p.checkpoints[credential]
+	if c.session == nil {
+		c.session = session
 	}
 	key := credential + " " + session.Scope.Host + " " + path
-	if w.sites[key] == nil {
-		s := &site{sweep: w, session: session, ledger: l, progress: l.scope(path), records: map[runKey][]*v1alpha1.WorkflowJob{}, listed: make(chan struct{})}
-		w.sites[key] = s
+	if p.scopes[key] == nil {
+		s := &scopeSync{pass: p, session: session, checkpoint: c, progress: c.scope(path), records: map[runKey][]*v1alpha1.WorkflowJob{}, listed: make(chan struct{})}
+		p.scopes[key] = s
 		go s.listRunners(ctx)
 	}
-	return w.sites[key]
+	return p.scopes[key]
 }
 
-// inhabited gives the sites that have tenants, each with its pools and the records that it settles.
-func (w *sweep) inhabited() []*site {
-	var sites []*site
-	byPool := map[string]*site{}
-	for _, t := range w.tenants {
-		s := t.site
+// usedScopes gives the scopes that pools have chosen, each with its pools and the open records that it checks.
+func (p *pass) usedScopes() []*scopeSync {
+	var scopes []*scopeSync
+	byPool := map[string]*scopeSync{}
+	for _, t := range p.known {
+		s := t.scope
 		if s == nil {
 			continue
 		}
-		if s.residents = append(s.residents, t); len(s.residents) == 1 {
-			sites = append(sites, s)
+		if s.members = append(s.members, t); len(s.members) == 1 {
+			scopes = append(scopes, s)
 		}
 		if t.pool != nil {
 			key := record.PoolRef(t.pool).String()
-			s.pools, byPool[key] = append(s.pools, w.prepared[key]), s
+			s.pools, byPool[key] = append(s.pools, p.prepared[key]), s
 		}
 	}
-	for _, job := range w.Jobs {
+	for _, job := range p.Jobs {
 		if job.Phase() == v1alpha1.JobDone || !github.ValidRepository(job.Spec.Repository) {
 			continue
 		}
 		s := byPool[job.Status.Pool]
-		for i := 0; i < len(sites) && (s == nil || !s.covers(job)); i++ {
-			s = sites[i]
+		for i := 0; i < len(scopes) && (s == nil || !s.covers(job)); i++ {
+			s = scopes[i]
 		}
 		if s != nil && s.covers(job) {
 			key := runKey{strings.ToLower(job.Spec.Repository), job.Spec.RunID}
 			s.open, s.records[key] = append(s.open, job), append(s.records[key], job)
 		}
 	}
-	return sites
+	return scopes
 }
 
-func (s *site) covers(job *v1alpha1.WorkflowJob) bool {
+func (s *scopeSync) covers(job *v1alpha1.WorkflowJob) bool {
 	return len(s.pools) > 0 && s.session.Scope.Host == job.Spec.Host &&
 		slices.ContainsFunc(s.pools, func(pool *placement.Pool) bool { return pool.InScope(&job.Spec) })
 }
 
 // listRunners goes on where the last sweep stopped, so that a fleet too large for one sweep is still seen whole.
-func (s *site) listRunners(ctx context.Context) {
+func (s *scopeSync) listRunners(ctx context.Context) {
 	defer close(s.listed)
 	first := max(s.progress.RunnerPage, 1)
 	for number := first; ; number++ {
@@ -162,7 +163,7 @@ func (s *site) listRunners(ctx context.Context) {
 }
 
 // listedBy waits for the listing of runners until a time, and tells whether it has ended.
-func (s *site) listedBy(at time.Time) bool {
+func (s *scopeSync) listedBy(at time.Time) bool {
 	select {
 	case <-s.listed:
 		return true
@@ -176,8 +177,8 @@ func (s *site) listedBy(at time.Time) bool {
 	}
 }
 
-// compare reads the site. Its three parts run side by side, so that none waits for GitHub's answers to another.
-func (s *site) compare(ctx context.Context) {
+// compare reads the scope. Its three parts run side by side, so that none waits for GitHub's answers to another.
+func (s *scopeSync) compare(ctx context.Context) {
 	runners := func() {
 		<-s.listed
 		for _, pool := range s.pools {
@@ -199,16 +200,16 @@ func (s *site) compare(ctx context.Context) {
 	s.tidy()
 }
 
-// compareRegistrations looks only at names that the site's own tenants issued.
-func (s *site) compareRegistrations(ctx context.Context) {
-	residents := map[string]*tenant{}
-	for _, t := range s.residents {
-		residents[t.prefix], t.cleared = t, s.complete
+// compareRegistrations looks only at names that the scope's own pools issued.
+func (s *scopeSync) compareRegistrations(ctx context.Context) {
+	members := map[string]*knownPool{}
+	for _, t := range s.members {
+		members[t.prefix], t.cleared = t, s.complete
 	}
 	listed := map[int64]bool{}
 	for _, registration := range s.registered {
 		prefix, _ := record.SplitTicket(registration.Name)
-		t := residents[prefix]
+		t := members[prefix]
 		if t == nil || !record.IsTicket(registration.Name) || listed[registration.ID] {
 			continue
 		}
@@ -226,7 +227,7 @@ func (s *site) compareRegistrations(ctx context.Context) {
 	var missing []*record.Runner
 	for _, runner := range s.Runners {
 		waiting := runner.Phase == v1alpha1.RunnerStarting || runner.Phase == v1alpha1.RunnerIdle
-		if waiting && runner.GitHubID != 0 && residents[runner.Prefix()] != nil && !listed[runner.GitHubID] && s.now.Sub(runner.RegisteredAt) > lag {
+		if waiting && runner.GitHubID != 0 && members[runner.Prefix()] != nil && !listed[runner.GitHubID] && s.now.Sub(runner.RegisteredAt) > lag {
 			missing = append(missing, runner)
 		}
 	}
@@ -234,7 +235,7 @@ func (s *site) compareRegistrations(ctx context.Context) {
 }
 
 // confirmUnlisted asks for the runner itself, because pages shift while they are read.
-func (s *site) confirmUnlisted(ctx context.Context, runner *record.Runner) {
+func (s *scopeSync) confirmUnlisted(ctx context.Context, runner *record.Runner) {
 	var found *github.Runner
 	if runner.UnlistedAt.IsZero() {
 		var err error

@@ -53,8 +53,8 @@ type scopeProgress struct {
 	Round    time.Duration `json:"round,omitempty"`
 }
 
-// ledger is one credential's progress during a sweep.
-type ledger struct {
+// checkpoint is one credential's progress and spending during a sweep.
+type checkpoint struct {
 	lease github.LeaseState
 	now   time.Time
 	// session is nil unless the credential is used.
@@ -70,32 +70,32 @@ type ledger struct {
 	behind   time.Duration
 }
 
-func openLedger(lease github.LeaseState, now time.Time) *ledger {
-	l := &ledger{lease: lease, now: now, spent: map[purpose]spending{}}
-	l.answered.L = &l.mu
-	if json.Unmarshal([]byte(lease.Search), &l.progress) != nil {
-		l.progress = progress{}
+func openCheckpoint(lease github.LeaseState, now time.Time) *checkpoint {
+	c := &checkpoint{lease: lease, now: now, spent: map[purpose]spending{}}
+	c.answered.L = &c.mu
+	if json.Unmarshal([]byte(lease.Search), &c.progress) != nil {
+		c.progress = progress{}
 	}
-	if l.Scopes == nil {
-		l.Scopes = map[string]*scopeProgress{}
+	if c.Scopes == nil {
+		c.Scopes = map[string]*scopeProgress{}
 	}
-	maps.DeleteFunc(l.Scopes, func(_ string, s *scopeProgress) bool { return s == nil || now.Sub(s.SeenAt) > scopeLifetime })
-	l.opening, l.Budget = l.Budget.lastHour(now), l.Budget.lastHour(now)
-	return l
+	maps.DeleteFunc(c.Scopes, func(_ string, s *scopeProgress) bool { return s == nil || now.Sub(s.SeenAt) > scopeLifetime })
+	c.opening, c.Budget = c.Budget.lastHour(now), c.Budget.lastHour(now)
+	return c
 }
 
-func (l *ledger) quota() github.Quota {
-	if quota := l.session.Quota(); quota.Limit > 0 {
+func (c *checkpoint) quota() github.Quota {
+	if quota := c.session.Quota(); quota.Limit > 0 {
 		return quota
 	}
-	return l.lease.Quota
+	return c.lease.Quota
 }
 
-func (l *ledger) scope(path string) *scopeProgress {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := cmp.Or(l.Scopes[path], &scopeProgress{})
-	s.SeenAt, l.Scopes[path] = l.now.Truncate(time.Second), s
+func (c *checkpoint) scope(path string) *scopeProgress {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := cmp.Or(c.Scopes[path], &scopeProgress{})
+	s.SeenAt, c.Scopes[path] = c.now.Truncate(time.Second), s
 	if s.Tracked == nil {
 		s.Tracked = map[string]*tracked{}
 	}
@@ -105,16 +105,16 @@ func (l *ledger) scope(path string) *scopeProgress {
 	return s
 }
 
-func (l *ledger) writeTo(state *github.LeaseState, pools []github.KnownPool) {
-	if state.Pools = pools; l.session == nil {
+func (c *checkpoint) writeTo(state *github.LeaseState, pools []github.KnownPool) {
+	if state.Pools = pools; c.session == nil {
 		return
 	}
 	// Another replica may have swept meanwhile, so this sweep's calls are added to the stored ones.
-	saved, minute := l.progress, minuteOf(l.now)
-	saved.Budget, saved.Flagged = openLedger(*state, l.now).Budget, nil
-	saved.Budget.Calls[minute] += l.Budget.Calls[minute] - l.opening.Calls[minute]
-	state.Quota, state.SweptAt, state.Search, state.Behind, state.Round = l.quota(), l.now, saved.encode(), l.behind.Round(time.Second), 0
-	for _, s := range l.Scopes {
+	saved, minute := c.progress, minuteOf(c.now)
+	saved.Budget, saved.Flagged = openCheckpoint(*state, c.now).Budget, nil
+	saved.Budget.Calls[minute] += c.Budget.Calls[minute] - c.opening.Calls[minute]
+	state.Quota, state.SweptAt, state.Search, state.Behind, state.Round = c.quota(), c.now, saved.encode(), c.behind.Round(time.Second), 0
+	for _, s := range c.Scopes {
 		state.Round = max(state.Round, s.Round)
 	}
 }

@@ -20,9 +20,9 @@ const (
 	longJob = 5 * time.Minute
 )
 
-// view is a Snapshot made ready for decisions. Its methods do no I/O.
-type view struct {
-	Snapshot
+// index holds the records by name. Its methods do no I/O.
+type index struct {
+	record.Snapshot
 	now      time.Time
 	prepared map[string]*placement.Pool
 	runners  map[string]*record.Runner
@@ -31,8 +31,8 @@ type view struct {
 	prefixes map[string]bool
 }
 
-func newView(snapshot Snapshot, now time.Time) *view {
-	v := &view{
+func newIndex(snapshot record.Snapshot, now time.Time) *index {
+	v := &index{
 		Snapshot: snapshot, now: now, prepared: map[string]*placement.Pool{},
 		runners: map[string]*record.Runner{}, jobs: map[string]*v1alpha1.WorkflowJob{}, prefixes: map[string]bool{},
 	}
@@ -48,12 +48,12 @@ func newView(snapshot Snapshot, now time.Time) *view {
 	return v
 }
 
-func (v *view) ours(runner string) bool {
+func (v *index) ours(runner string) bool {
 	prefix, _ := record.SplitTicket(runner)
 	return v.runners[runner] != nil || record.IsTicket(runner) && v.prefixes[prefix]
 }
 
-func (v *view) fits(job *v1alpha1.WorkflowJobSpec) bool {
+func (v *index) fits(job *v1alpha1.WorkflowJobSpec) bool {
 	for _, pool := range v.prepared {
 		if pool.Fit(job) == placement.Fits {
 			return true
@@ -63,7 +63,7 @@ func (v *view) fits(job *v1alpha1.WorkflowJobSpec) bool {
 }
 
 // age is the time since a record last moved.
-func (v *view) age(job *v1alpha1.WorkflowJob) time.Duration {
+func (v *index) age(job *v1alpha1.WorkflowJob) time.Duration {
 	last := record.QueuedAt(job)
 	for _, at := range []*metav1.MicroTime{job.Status.StartedAt, job.Status.DoneAt} {
 		if at != nil && at.After(last) {
@@ -74,10 +74,10 @@ func (v *view) age(job *v1alpha1.WorkflowJob) time.Duration {
 }
 
 // settled tells whether the REST API has had time to catch up with a record.
-func (v *view) settled(job *v1alpha1.WorkflowJob) bool { return v.age(job) > lag }
+func (v *index) settled(job *v1alpha1.WorkflowJob) bool { return v.age(job) > lag }
 
 // due tells whether an open record may have missed news. registered is nil if the registrations are not all known.
-func (v *view) due(job *v1alpha1.WorkflowJob, registered map[string]bool) bool {
+func (v *index) due(job *v1alpha1.WorkflowJob, registered map[string]bool) bool {
 	name := job.Status.Runner
 	switch runner := v.runners[name]; {
 	case job.Phase() == v1alpha1.JobQueued || name == "":
@@ -93,7 +93,7 @@ func (v *view) due(job *v1alpha1.WorkflowJob, registered map[string]bool) bool {
 
 // endedUnrun tells whether a queued job has lately ended on none of our runners. It was probably
 // cancelled, but a forged event would look the same, and strand it.
-func (v *view) endedUnrun(job *v1alpha1.WorkflowJob) bool {
+func (v *index) endedUnrun(job *v1alpha1.WorkflowJob) bool {
 	if job.Phase() != v1alpha1.JobDone || job.Status.QueuedAt == nil || !v.settled(job) || v.age(job) > longJob {
 		return false
 	}
@@ -101,34 +101,34 @@ func (v *view) endedUnrun(job *v1alpha1.WorkflowJob) bool {
 	return runner == nil || runner.Job != job.Name
 }
 
-// verdict is what to do about one job: retract its record, then emit the news. Either may be nil.
-type verdict struct {
+// correction is what to do about one job: delete its record, and then send an update. Either may be nil.
+type correction struct {
 	name    string
 	retract *v1alpha1.WorkflowJob
 	news    *record.JobUpdate
 }
 
-// judge compares a job's record with the job as GitHub has it, in a status.
-func (v *view) judge(status string, truth record.JobUpdate) verdict {
+// compareJob compares a job's record with the job as GitHub has it, in a status.
+func (v *index) compareJob(status string, truth record.JobUpdate) correction {
 	if status == waiting {
 		truth.Phase = v1alpha1.JobQueued
 	}
 	// This also drops a job that is pending or requested: its queued webhook may be the only one it gets.
 	if truth.Clean() != nil {
-		return verdict{}
+		return correction{}
 	}
-	result := verdict{name: truth.Name()}
+	result := correction{name: truth.Name()}
 	job := v.jobs[result.name]
 	if job != nil && v.contradicts(status, truth, job) {
 		result.retract, job = job, nil
 	}
-	if v.isNews(status, truth, job) {
+	if v.isUpdate(status, truth, job) {
 		result.news = &truth
 	}
 	return result
 }
 
-func (v *view) contradicts(status string, truth record.JobUpdate, job *v1alpha1.WorkflowJob) bool {
+func (v *index) contradicts(status string, truth record.JobUpdate, job *v1alpha1.WorkflowJob) bool {
 	switch status {
 	case waiting:
 		return v.settled(job)
@@ -145,7 +145,7 @@ func (v *view) contradicts(status string, truth record.JobUpdate, job *v1alpha1.
 	return false
 }
 
-func (v *view) isNews(status string, truth record.JobUpdate, job *v1alpha1.WorkflowJob) bool {
+func (v *index) isUpdate(status string, truth record.JobUpdate, job *v1alpha1.WorkflowJob) bool {
 	switch {
 	case status == waiting:
 		return false

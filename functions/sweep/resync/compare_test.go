@@ -24,9 +24,9 @@ func saying(status, runner string, labels ...string) webhook.Payload {
 	}
 }
 
-// viewAfter has a record made from a payload, unless that is zero.
-func viewAfter(t *testing.T, heard webhook.Payload, age time.Duration) *view {
-	snapshot := Snapshot{
+// indexAfter has a record made from a payload, unless that is zero.
+func indexAfter(t *testing.T, heard webhook.Payload, age time.Duration) *index {
+	snapshot := record.Snapshot{
 		Pools:   []*v1alpha1.RunnerPool{newPool("linux", "https://git.example.com/acme")},
 		Runners: []*record.Runner{newRunner(1, v1alpha1.RunnerIdle), newRunner(2, v1alpha1.RunnerRetiring)},
 	}
@@ -38,10 +38,10 @@ func viewAfter(t *testing.T, heard webhook.Payload, age time.Duration) *view {
 		snapshot.Jobs = []*v1alpha1.WorkflowJob{{}}
 		record.Advance(snapshot.Jobs[0], news, start)
 	}
-	return newView(snapshot, start.Add(age))
+	return newIndex(snapshot, start.Add(age))
 }
 
-func TestJudge(t *testing.T) {
+func TestAJobIsComparedWithItsRecord(t *testing.T) {
 	var none webhook.Payload
 	elsewhere := saying(queued, "")
 	elsewhere.Repository.FullName = "acme/api"
@@ -73,7 +73,7 @@ func TestJudge(t *testing.T) {
 		"ended on a stranger's":   {saying(done, "laptop"), saying(started, "laptop"), time.Minute, false, false},
 		"taken by another runner": {saying(started, gone), saying(started, idle), time.Minute, true, true},
 	} {
-		got := viewAfter(t, c.record, c.age).judge(c.truth.Action, c.truth.Job.JobUpdate(c.truth.Action, "git.example.com", c.truth.Repository.FullName, nil))
+		got := indexAfter(t, c.record, c.age).compareJob(c.truth.Action, c.truth.Job.JobUpdate(c.truth.Action, "git.example.com", c.truth.Repository.FullName, nil))
 		if (got.retract != nil) != c.retract || (got.news != nil) != c.news {
 			t.Errorf("%s: retract %t, news %t", name, got.retract != nil, got.news != nil)
 		}
@@ -97,7 +97,7 @@ func TestWhichRecordsAreAskedAbout(t *testing.T) {
 		"on a foreign runner": {saying(started, "laptop"), time.Minute, map[string]bool{}, false},
 		"there for long":      {saying(started, "laptop"), time.Hour, nil, true},
 	} {
-		if v := viewAfter(t, c.record, c.age); v.due(v.Jobs[0], c.registered) != c.want {
+		if v := indexAfter(t, c.record, c.age); v.due(v.Jobs[0], c.registered) != c.want {
 			t.Errorf("%s: want %t", name, c.want)
 		}
 	}

@@ -17,41 +17,41 @@ const (
 	longMemory  = 48 * time.Hour
 )
 
-// tenant is a pool, or what is known of one that has vanished.
-type tenant struct {
+// knownPool is a pool, or what is known of one that has vanished.
+type knownPool struct {
 	prefix string
 	target github.Target
 	// pool is nil if it has vanished.
 	pool *v1alpha1.RunnerPool
 
-	// site is where its runners are listed, or nil if no credential works.
-	site *site
-	// keeper is the credential whose Lease remembers it.
-	keeper string
+	// scope is where its runners are listed, or nil if no credential works.
+	scope *scopeSync
+	// credential is the one whose Lease remembers it.
+	credential string
 	// cleared is true if a complete listing showed none of its runners.
 	cleared bool
 }
 
-func tenantsOf(snapshot Snapshot, leases []github.LeaseState) []*tenant {
-	var tenants []*tenant
-	byPrefix := map[string]*tenant{}
+func knownPools(snapshot record.Snapshot, leases []github.LeaseState) []*knownPool {
+	var known []*knownPool
+	byPrefix := map[string]*knownPool{}
 	for _, pool := range snapshot.Pools {
-		t := &tenant{prefix: record.Prefix(pool), target: github.TargetOf(pool), pool: pool}
-		tenants, byPrefix[t.prefix] = append(tenants, t), t
+		t := &knownPool{prefix: record.Prefix(pool), target: github.TargetOf(pool), pool: pool}
+		known, byPrefix[t.prefix] = append(known, t), t
 	}
 	vanished := func(prefix, namespace, url, credential string) {
 		t := byPrefix[prefix]
 		if t == nil {
-			t = &tenant{prefix: prefix, target: github.Target{Namespace: namespace, URL: url}}
-			tenants, byPrefix[prefix] = append(tenants, t), t
+			t = &knownPool{prefix: prefix, target: github.Target{Namespace: namespace, URL: url}}
+			known, byPrefix[prefix] = append(known, t), t
 		}
 		if t.pool == nil && !slices.Contains(t.target.Credentials, credential) {
 			t.target.Credentials = append(t.target.Credentials, credential)
 		}
 	}
 	for _, lease := range leases {
-		for _, known := range lease.Pools {
-			vanished(known.Prefix, known.Namespace, known.URL, lease.Credential)
+		for _, pool := range lease.Pools {
+			vanished(pool.Prefix, pool.Namespace, pool.URL, lease.Credential)
 		}
 	}
 	for _, runner := range snapshot.Runners {
@@ -59,19 +59,19 @@ func tenantsOf(snapshot Snapshot, leases []github.LeaseState) []*tenant {
 			vanished(runner.Prefix(), runner.Namespace, runner.GitHubURL, runner.Credential)
 		}
 	}
-	return tenants
+	return known
 }
 
 // remember gives the pools that a credential's Lease should hold: the live ones, then the latest to vanish.
-func remember(credential string, known []github.KnownPool, tenants []*tenant, now time.Time) []github.KnownPool {
+func remember(credential string, stored []github.KnownPool, known []*knownPool, now time.Time) []github.KnownPool {
 	before := map[string]github.KnownPool{}
-	for _, pool := range known {
+	for _, pool := range stored {
 		before[pool.Prefix] = pool
 	}
 	var live, gone []github.KnownPool
-	for _, t := range tenants {
+	for _, t := range known {
 		old, wasKnown := before[t.prefix]
-		if !wasKnown && t.keeper != credential {
+		if !wasKnown && t.credential != credential {
 			continue
 		}
 		pool := github.KnownPool{Prefix: t.prefix, Namespace: t.target.Namespace, URL: t.target.URL}
