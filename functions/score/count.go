@@ -22,19 +22,20 @@ import (
 // maxWritesPerPass keeps a pass short, so that a large change of target still heeds newer facts.
 const maxWritesPerPass = 256
 
-// errLookAgain ends a pass whose view is out of date, by its own writes or by another scorer's.
-var errLookAgain = errors.New("the pool changed during its count")
+// errStale ends a pass whose caches are behind a write, and starts another once they have caught up.
+var errStale = errors.New("the pool changed during its count")
 
-// count runs the counting rule on a pool and carries it out. One count serves all who asked meanwhile.
+// count runs the counting rule on a pool and carries it out. One count serves all callers that arrived
+// during the one before.
 // With store, the counts go into the pool's status now and not later.
 func (s *Scorer) count(ctx context.Context, ref events.Ref, store bool) error {
 	if store {
-		s.memo(ref).storeDue.Store(true)
+		s.state(ref).storeDue.Store(true)
 	}
 	// A count is about the whole pool, whichever job or runner brought it on.
 	return s.counts.Do(logs.With(ctx, "pool", ref.String(), "job", "", "runner", ""), ref, func(ctx context.Context) error {
 		for {
-			if err := s.pass(ctx, ref); !errors.Is(err, errLookAgain) {
+			if err := s.pass(ctx, ref); !errors.Is(err, errStale) {
 				return err
 			}
 		}
@@ -42,52 +43,52 @@ func (s *Scorer) count(ctx context.Context, ref events.Ref, store bool) error {
 }
 
 func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
-	if err := errors.Join(ctx.Err(), s.view.catchUp(ctx)); err != nil {
+	if err := errors.Join(ctx.Err(), s.cache.catchUp(ctx)); err != nil {
 		return err
 	}
-	m := s.memo(ref)
-	m.changed.Store(false)
-	if err := s.restoreLost(ctx, m); err != nil {
+	state := s.state(ref)
+	state.changed.Store(false)
+	if err := s.restoreLost(ctx, state); err != nil {
 		return err
 	}
-	p := plan.For(s.view, ref, s.Clock.Now())
+	p := plan.For(&s.cache, ref, s.Clock.Now())
 	if p.Drained() {
-		return s.release(ctx, p.Pool)
+		return s.removeFinalizer(ctx, p.Pool)
 	}
-	if err := s.adopt(ctx, &p, m); err != nil {
+	if err := s.adopt(ctx, &p, state); err != nil {
 		return s.writeFailed(ctx, p.Pool, err)
 	}
 	if p.Binding {
-		if err := s.storeStatus(ctx, &p, m); err != nil {
+		if err := s.storeStatus(ctx, &p, state); err != nil {
 			return err
 		}
 	}
-	s.noteRoom(ref, &p, m)
+	s.noteRoom(ref, &p, state)
 	// Nothing is retired or moved on a view that creating has shown to be out of date.
-	if err := s.create(ctx, &p, m); err != nil {
+	if err := s.create(ctx, &p, state); err != nil {
 		return s.writeFailed(ctx, p.Pool, err)
 	}
-	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.remind(ctx, ref, &p, m))
+	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.sendFollowUps(ctx, ref, &p, state))
 	if err != nil {
 		return err
 	}
-	s.inspect(ctx, p.Inspect, m)
-	return s.finishPass(ctx, ref, &p, m)
+	s.inspect(ctx, p.Inspect, state)
+	return s.finishPass(ctx, ref, &p, state)
 }
 
-func (s *Scorer) finishPass(ctx context.Context, ref events.Ref, p *plan.Plan, m *memo) error {
+func (s *Scorer) finishPass(ctx context.Context, ref events.Ref, p *plan.Plan, state *poolState) error {
 	if p.Pool == nil && len(p.Overflow) == 0 {
 		s.forget(ref)
 	}
 	stale := !p.Binding && p.StatusDiffers()
-	if m.storeDue.Swap(false) && stale {
-		if err := s.storeStatus(ctx, p, m); err != nil {
-			m.storeDue.Store(true)
+	if state.storeDue.Swap(false) && stale {
+		if err := s.storeStatus(ctx, p, state); err != nil {
+			state.storeDue.Store(true)
 			return err
 		}
 		stale = false
 	}
-	s.setStale(ref, m, stale)
+	s.setStale(ref, state, stale)
 	return nil
 }
 
@@ -95,19 +96,18 @@ func runnerRef(pool *placement.Pool, name string) events.Ref {
 	return events.Ref{Namespace: pool.Namespace, Name: name}
 }
 
-func (s *Scorer) create(ctx context.Context, p *plan.Plan, m *memo) error {
-	m.behind.Store(false)
+func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) error {
 	if len(p.Create) == 0 {
 		return nil
 	}
 	if len(p.Create) > maxWritesPerPass {
+		// An event, because Knative may stop a process that has no request open.
 		if err := s.Emit(ctx, events.PoolDue, record.PoolRef(p.Pool.RunnerPool)); err != nil {
 			return err
 		}
-		m.behind.Store(true)
 	}
 	revision := runnerpod.Revision(p.Pool.RunnerPool)
-	var taken guarded[string]
+	var taken locked[string]
 	err := batch.Each(ctx, parallelWrites, p.Create[:min(len(p.Create), maxWritesPerPass)], func(name string) error {
 		runner := &record.Runner{
 			ObjectMeta: metav1.ObjectMeta{Namespace: p.Pool.Namespace, Name: name},
@@ -120,10 +120,10 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, m *memo) error {
 		}
 		if err != nil {
 			// The record may exist all the same.
-			m.unsent.Store(name, events.RunnerRequested)
+			state.unsent.Store(name, events.RunnerRequested)
 			return fmt.Errorf("creating runner %s: %w", name, err)
 		}
-		s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
+		s.cache.runners[stored.Namespace].Expect(stored.ResourceVersion)
 		logging.FromContext(ctx).Infow("requested a runner", "runner", name)
 		return s.announce(ctx, events.RunnerRequested, stored)
 	})
@@ -143,30 +143,25 @@ func (s *Scorer) rereadRunner(ctx context.Context, ref events.Ref) error {
 		if runner.Pool == "" {
 			return fmt.Errorf("the EphemeralRunner %s has lost its label %s; delete it", ref, v1alpha1.LabelPool)
 		}
-		s.view.runners[ref.Namespace].Expect(runner.ResourceVersion)
+		s.cache.runners[ref.Namespace].Expect(runner.ResourceVersion)
 	}
-	return errLookAgain
+	return errStale
 }
 
-// restoreLost puts back, as Retiring, the records that were deleted while they held a slot.
-// Their pods may be running jobs, and their numbers must not be issued again.
-func (s *Scorer) restoreLost(ctx context.Context, m *memo) error {
-	var result error
-	for name, value := range m.lost.Range {
-		runner := *value.(*record.Runner)
-		runner.ObjectMeta = metav1.ObjectMeta{Namespace: runner.Namespace, Name: runner.Name}
-		runner.Retire(record.RecordLost, "its record was deleted", s.Clock.Now())
-		stored, err := s.Kube.CreateRunner(ctx, &runner)
-		switch {
-		case err == nil:
-			s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
-			result = errLookAgain
-		case !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
-			return fmt.Errorf("restoring runner %s: %w", runner.Name, err)
+// restoreLost puts back the records that were deleted while they held a slot, before their numbers
+// can be issued again.
+func (s *Scorer) restoreLost(ctx context.Context, state *poolState) (result error) {
+	for name, value := range state.lost.Range {
+		runner := value.(*record.Runner)
+		// Forbidden and NotFound mean that the namespace is being deleted. The registration must go all the same.
+		if stored, err := s.Kube.RestoreRunner(ctx, *runner, s.Clock.Now()); err == nil {
+			s.cache.runners[stored.Namespace].Expect(stored.ResourceVersion)
+			result = errStale
+		} else if !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+			return err
 		}
-		// Forbidden and NotFound mean that the namespace is going; the registration must go all the same.
-		m.lost.Delete(name)
-		if err := s.announce(ctx, events.RunnerRetired, &runner); err != nil {
+		state.lost.Delete(name)
+		if err := s.announce(ctx, events.RunnerRetired, runner); err != nil {
 			return err
 		}
 	}

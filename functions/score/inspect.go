@@ -27,8 +27,8 @@ const (
 
 // inspect looks for the trouble that a pod's status does not show. A finding changes the runner's record,
 // which brings another count and so the next runner. A failure is worth no retry: sweep asks again.
-func (s *Scorer) inspect(ctx context.Context, runner *record.Runner, m *memo) {
-	if runner == nil || s.Clock.Since(m.inspectedAt) < inspectionGap {
+func (s *Scorer) inspect(ctx context.Context, runner *record.Runner, state *poolState) {
+	if runner == nil || s.Clock.Since(state.inspectedAt) < inspectionGap {
 		return
 	}
 	inspect := s.inspectEvents
@@ -40,7 +40,7 @@ func (s *Scorer) inspect(ctx context.Context, runner *record.Runner, m *memo) {
 		logging.FromContext(ctx).Debugw("a runner could not be inspected", "runner", runner.Name, "error", err)
 	}
 	if !found || err != nil {
-		m.inspectedAt = s.Clock.Now()
+		state.inspectedAt = s.Clock.Now()
 	}
 }
 

@@ -38,38 +38,38 @@ func (s *Scorer) Update(ctx context.Context, news record.JobUpdate) error {
 		return bus.Bad("%v", err)
 	}
 	ctx = logs.About(ctx, "job", news.Name())
-	if err := s.view.listed(ctx); err != nil {
+	if err := s.Synced(ctx); err != nil {
 		return err
 	}
 	pool, ours := s.likelyPool(news)
 	// A pool that was created a moment ago may not have come through the watch yet.
-	if !ours && news.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, gather) {
+	if !ours && news.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, debounce) {
 		pool, ours = s.likelyPool(news)
 	}
 	if !ours {
 		return ctx.Err()
 	}
-	leave, flooded, err := s.admission.enter(ctx, pool)
+	leave, recordOnly, err := s.admission.enter(ctx, pool)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	return s.recordAndCount(ctx, news, flooded)
+	return s.recordAndCount(ctx, news, recordOnly)
 }
 
 // likelyPool names the pool in whose queue an event waits. It reports false for the jobs of other
 // runners, which may be most, so that they cost no write.
 func (s *Scorer) likelyPool(news record.JobUpdate) (key string, ours bool) {
-	if job := s.view.jobs.Get(news.Name()); job != nil {
+	if job := s.cache.jobs.Get(news.Name()); job != nil {
 		return job.Status.Pool, true
 	}
 	if pool := s.issuer(news.Runner); pool != nil {
 		return pool.Key(), true
 	}
-	if fitting := placement.Fitting(s.view.Pools(), &news.Job); len(fitting) > 0 {
+	if fitting := placement.Fitting(s.cache.Pools(), &news.Job); len(fitting) > 0 {
 		return fitting[0].Key(), true
 	}
-	return "", s.view.runner(news.Runner) != nil
+	return "", s.cache.runner(news.Runner) != nil
 }
 
 // issuer is the pool that a runner's name comes from, or nil.
@@ -78,7 +78,7 @@ func (s *Scorer) issuer(runner string) *placement.Pool {
 		return nil
 	}
 	prefix, _ := record.SplitTicket(runner)
-	for _, pool := range s.view.Pools() {
+	for _, pool := range s.cache.Pools() {
 		if record.Prefix(pool.RunnerPool) == prefix {
 			return pool
 		}
@@ -86,20 +86,20 @@ func (s *Scorer) issuer(runner string) *placement.Pool {
 	return nil
 }
 
-func (s *Scorer) recordAndCount(ctx context.Context, news record.JobUpdate, flooded bool) error {
+func (s *Scorer) recordAndCount(ctx context.Context, news record.JobUpdate, recordOnly bool) error {
 	job, err := s.recordJob(ctx, news)
 	if job == nil {
 		return err
 	}
-	s.view.jobs.Expect(job.ResourceVersion)
+	s.cache.jobs.Expect(job.ResourceVersion)
 	ctx = logs.About(ctx, "pool", job.Status.Pool, "runner", news.Runner)
 	runner, err := s.claimRunner(ctx, job, news)
 	if err != nil {
 		return err
 	}
-	for _, ref := range s.view.concerned(job) {
+	for _, ref := range s.cache.concerned(job) {
 		// Other events are open or under way then, whose counts will include this job.
-		if flooded || s.memo(ref).behind.Load() {
+		if recordOnly {
 			s.recount(ref)
 		} else if err := s.count(ctx, ref, false); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (s *Scorer) recordAndCount(ctx context.Context, news record.JobUpdate, floo
 // write to try first: sweep may just have deleted the record.
 func (s *Scorer) recordJob(ctx context.Context, news record.JobUpdate) (*v1alpha1.WorkflowJob, error) {
 	client := s.Kube.Jobs(s.SystemNamespace)
-	job, fresh := s.view.jobs.Get(news.Name()).DeepCopy(), false
+	job, fresh := s.cache.jobs.Get(news.Name()).DeepCopy(), false
 	for {
 		stored, err := s.writeJob(ctx, job, news)
 		switch {
@@ -153,7 +153,7 @@ func (s *Scorer) writeJob(ctx context.Context, job *v1alpha1.WorkflowJob, news r
 		stored, err = s.Kube.Jobs(s.SystemNamespace).Create(ctx, job, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			// The event fails all the same, so that it is tried again.
-			_ = s.writeFailed(ctx, s.view.Pool(record.ParseRef(job.Status.Pool)), err)
+			_ = s.writeFailed(ctx, s.cache.Pool(record.ParseRef(job.Status.Pool)), err)
 		}
 	}
 	if err != nil {
@@ -172,10 +172,10 @@ func (s *Scorer) newJob(news record.JobUpdate) (*v1alpha1.WorkflowJob, error) {
 		}
 		return job, nil
 	}
-	if s.view.jobs.GroupSize(queuedGroup) >= s.maxQueuedJobs {
+	if s.cache.queued.Len() >= s.maxQueuedJobs {
 		return nil, fmt.Errorf("%d jobs are queued already, which is MAX_QUEUED_JOBS; sweep will find this one later", s.maxQueuedJobs)
 	}
-	pool := placement.Choose(s.view.Pools(), &news.Job, s.roomIn)
+	pool := placement.Choose(s.cache.Pools(), &news.Job, s.roomIn)
 	if pool == nil {
 		return nil, nil
 	}
@@ -185,7 +185,7 @@ func (s *Scorer) newJob(news record.JobUpdate) (*v1alpha1.WorkflowJob, error) {
 
 // claimRunner notes the job on the runner that the news names, and gives that runner if it is ours.
 func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, news record.JobUpdate) (*record.Runner, error) {
-	runner := s.view.runner(news.Runner)
+	runner := s.cache.runner(news.Runner)
 	if pool := s.issuer(news.Runner); runner == nil && pool != nil {
 		var err error
 		if runner, err = s.Kube.FindRunner(ctx, runnerRef(pool, news.Runner)); err != nil {
@@ -195,13 +195,7 @@ func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, new
 	if runner == nil {
 		return nil, nil
 	}
-	now := s.Clock.Now()
-	return s.changeRunner(ctx, runner, func(r *record.Runner) bool {
-		claimed := r.Claim(job.Name, now)
-		// A runner with no registration has no job, whatever an event says.
-		running := r.Phase != v1alpha1.RunnerRequested && (claimed || job.Phase() == v1alpha1.JobStarted)
-		return running && r.Occupy(now) || claimed
-	})
+	return s.changeRunner(ctx, runner, func(r *record.Runner) bool { return r.Take(job, s.Clock.Now()) })
 }
 
 func (s *Scorer) changeRunner(ctx context.Context, runner *record.Runner, change func(*record.Runner) bool) (*record.Runner, error) {
@@ -210,7 +204,7 @@ func (s *Scorer) changeRunner(ctx context.Context, runner *record.Runner, change
 		return nil, fmt.Errorf("updating the runner's record: %w", err)
 	}
 	if changed != nil {
-		s.view.runners[changed.Namespace].Expect(changed.ResourceVersion)
+		s.cache.runners[changed.Namespace].Expect(changed.ResourceVersion)
 	}
 	return changed, nil
 }

@@ -21,28 +21,28 @@ import (
 	"startline.dev/startline/pkg/kube"
 )
 
-// anchorTrust is how long an anchor is taken to exist. Pods of a deleted one are collected at once.
-const anchorTrust = 30 * time.Second
+// anchorTTL is how long an anchor is taken to exist. Pods of a deleted one are collected at once.
+const anchorTTL = 30 * time.Second
 
 // adopt gives a pool its finalizer and then its anchor, before any ticket. The anchor owns the pods
 // because a foreground delete of their owner removes them at once, whatever its finalizers.
-func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, m *memo) error {
+func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, state *poolState) error {
 	pool := p.Pool
 	if pool == nil || pool.DeletionTimestamp != nil {
 		return nil
 	}
 	if pool.Status.Scaling.Refusal != nil {
-		return s.retryRefused(ctx, pool, m)
+		return s.retryRefused(ctx, pool, state)
 	}
 	if !slices.Contains(pool.Finalizers, plan.Finalizer) {
 		patched, err := s.setFinalizers(ctx, pool, withFinalizer(pool))
 		if err != nil {
 			return err
 		}
-		s.view.pools[pool.Namespace].Expect(patched.ResourceVersion)
-		return errLookAgain
+		s.cache.pools[pool.Namespace].Expect(patched.ResourceVersion)
+		return errStale
 	}
-	trusted := m.anchor == pool.Status.Anchor && s.Clock.Since(m.anchorSeenAt) < anchorTrust
+	trusted := state.anchor == pool.Status.Anchor && s.Clock.Since(state.anchorSeenAt) < anchorTTL
 	if pool.Status.Anchor != "" && (len(p.Create) == 0 || trusted) {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, m *memo) error {
 	if err != nil {
 		return fmt.Errorf("making the pool's anchor: %w", err)
 	}
-	m.anchor, m.anchorSeenAt = uid, s.Clock.Now()
+	state.anchor, state.anchorSeenAt = uid, s.Clock.Now()
 	if uid != pool.Status.Anchor {
 		p.Status.Anchor, p.Binding = uid, true
 	}
@@ -74,7 +74,7 @@ func (s *Scorer) ensureAnchor(ctx context.Context, pool *placement.Pool) (types.
 		}, metav1.CreateOptions{})
 	}
 	if apierrors.IsAlreadyExists(err) {
-		return "", errLookAgain
+		return "", errStale
 	}
 	if err != nil {
 		return "", err
@@ -82,9 +82,9 @@ func (s *Scorer) ensureAnchor(ctx context.Context, pool *placement.Pool) (types.
 	return anchor.UID, nil
 }
 
-// release lets a deleted pool go once the API server shows no runner and no pod of it.
+// removeFinalizer lets a deleted pool go once the API server shows no runner and no pod of it.
 // Forbidden means that the namespace is being deleted, which takes its roles first and all else with it.
-func (s *Scorer) release(ctx context.Context, pool *placement.Pool) error {
+func (s *Scorer) removeFinalizer(ctx context.Context, pool *placement.Pool) error {
 	selector, prefix := v1alpha1.LabelPool+"="+pool.Name, record.Prefix(pool.RunnerPool)
 	runners, err := s.Kube.ListRunners(ctx, pool.Namespace, selector)
 	if err != nil {
@@ -115,7 +115,7 @@ func (s *Scorer) release(ctx context.Context, pool *placement.Pool) error {
 	}
 	s.reportLeftovers(ctx, pool, runners)
 	_, err = s.setFinalizers(ctx, pool, slices.DeleteFunc(slices.Clone(pool.Finalizers), func(f string) bool { return f == plan.Finalizer }))
-	s.memo(record.PoolRef(pool.RunnerPool)).staleSince.swap(time.Time{})
+	s.state(record.PoolRef(pool.RunnerPool)).staleSince.swap(time.Time{})
 	return kube.IgnoreNotFound(err)
 }
 
@@ -155,6 +155,6 @@ func (s *Scorer) poolWriteFailed(ctx context.Context, pool *placement.Pool, err 
 	if err != nil {
 		return fmt.Errorf("reading the pool: %w", err)
 	}
-	s.view.pools[pool.Namespace].Expect(current.ResourceVersion)
-	return errLookAgain
+	s.cache.pools[pool.Namespace].Expect(current.ResourceVersion)
+	return errStale
 }

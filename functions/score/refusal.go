@@ -22,21 +22,21 @@ import (
 const maxRefusalBytes = 600
 
 // writeFailed puts a lasting failure to write a pool's finalizer, anchor or records in its status, where
-// the counting rule sees it. It then gives errLookAgain, and else the error as it came.
+// the counting rule sees it. It then gives errStale, and else the error as it came.
 func (s *Scorer) writeFailed(ctx context.Context, pool *placement.Pool, err error) error {
 	if pool == nil || pool.Status.Scaling.Refusal != nil || !errors.As(err, new(*apierrors.StatusError)) {
 		return err
 	}
-	m := s.memo(record.PoolRef(pool.RunnerPool))
+	state := s.state(record.PoolRef(pool.RunnerPool))
 	if podstate.RefusalOf(err) == "" {
-		if m.failingSince.get().IsZero() {
-			m.failingSince.swap(s.Clock.Now())
+		if state.failingSince.get().IsZero() {
+			state.failingSince.swap(s.Clock.Now())
 		}
-		if s.Clock.Since(m.failingSince.get()) < scaling.TransientGrace {
+		if s.Clock.Since(state.failingSince.get()) < scaling.TransientGrace {
 			return err
 		}
 	}
-	m.failingSince.swap(time.Time{})
+	state.failingSince.swap(time.Time{})
 	if refusal := s.tryWrites(ctx, pool); refusal != nil {
 		return s.storeRefusal(ctx, pool, refusal)
 	}
@@ -44,13 +44,13 @@ func (s *Scorer) writeFailed(ctx context.Context, pool *placement.Pool, err erro
 }
 
 // retryRefused finds out whether a refusal is over. A pool whose jobs went elsewhere has no other way to.
-func (s *Scorer) retryRefused(ctx context.Context, pool *placement.Pool, m *memo) error {
-	if s.Clock.Since(m.refusedAt) < scaling.TransientGrace/2 {
+func (s *Scorer) retryRefused(ctx context.Context, pool *placement.Pool, state *poolState) error {
+	if s.Clock.Since(state.refusedAt) < scaling.TransientGrace/2 {
 		return nil
 	}
 	refusal := s.tryWrites(ctx, pool)
 	if refusal != nil {
-		m.refusedAt = s.Clock.Now()
+		state.refusedAt = s.Clock.Now()
 		if *refusal == *pool.Status.Scaling.Refusal {
 			return nil
 		}
@@ -92,7 +92,7 @@ func (s *Scorer) tryWrites(ctx context.Context, pool *placement.Pool) *v1alpha1.
 			return err
 		}},
 	} {
-		if err := write.try(); err != nil && !errors.Is(err, errLookAgain) && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		if err := write.try(); err != nil && !errors.Is(err, errStale) && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			return &v1alpha1.Problem{
 				Reason: scaling.ReasonWriteRefused, Cause: text.Truncate(fmt.Sprintf("the API server refuses %s: %v", write.what, err), maxRefusalBytes),
 				Fix: "Exempt startline's objects from that admission policy or quota, or repair the webhook.",
@@ -109,6 +109,6 @@ func (s *Scorer) storeRefusal(ctx context.Context, pool *placement.Pool, refusal
 	if err != nil {
 		return s.poolWriteFailed(ctx, pool, err)
 	}
-	s.view.pools[pool.Namespace].Expect(stored.ResourceVersion)
-	return errLookAgain
+	s.cache.pools[pool.Namespace].Expect(stored.ResourceVersion)
+	return errStale
 }

@@ -40,10 +40,10 @@ func (s *Scorer) Resource(ctx context.Context, resource Resource) error {
 	if err := cmp.Or(bus.CheckName("metadata.name", ref.Name), bus.CheckName("metadata.namespace", ref.Namespace)); err != nil {
 		return err
 	}
-	if s.view.pools[ref.Namespace] == nil {
+	if s.cache.pools[ref.Namespace] == nil {
 		return nil
 	}
-	if err := s.view.listed(ctx); err != nil {
+	if err := s.Synced(ctx); err != nil {
 		return err
 	}
 	if kind == "RunnerPool" {
@@ -65,7 +65,7 @@ func (s *Scorer) poolChanged(ctx context.Context, ref events.Ref, version string
 	// The version may be forged, so it is waited for only briefly.
 	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = s.view.pools[ref.Namespace].WaitFor(brief, version)
+	_ = s.cache.pools[ref.Namespace].WaitFor(brief, version)
 	return s.count(ctx, ref, false)
 }
 
@@ -73,7 +73,7 @@ func (s *Scorer) poolChanged(ctx context.Context, ref events.Ref, version string
 func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Pod) error {
 	now := s.Clock.Now()
 	state := podstate.Read(hint, now)
-	runner := s.view.runners[ref.Namespace].Get(ref.Name)
+	runner := s.cache.runners[ref.Namespace].Get(ref.Name)
 	// A pod that got as far as that has a later record than Requested, so the watch may lag.
 	if runner == nil || runner.Phase == v1alpha1.RunnerRequested && (state.Running || state.Ended) {
 		var err error
@@ -81,22 +81,17 @@ func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Po
 			return err
 		}
 	}
-	leaving := hint == nil || hint.DeletionTimestamp != nil
-	switch {
-	// The second is a pod that provision made while reap was removing its runner.
-	case runner == nil, runner.Ending() && !leaving && !state.Ended && !state.Running:
-		return s.Emit(ctx, events.RunnerRetired, ref)
-	case hint == nil && runner.Phase == v1alpha1.RunnerRequested:
-		return s.Emit(ctx, events.RunnerRequested, ref)
+	reaction := podstate.React(runner, hint, now)
+	if reaction.Resend != "" {
+		return s.Emit(ctx, reaction.Resend, ref)
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String(), "job", runner.Job)
-	// An exit that is on record may be the retry of an event whose handler died before telling reap.
-	if podstate.Differs(runner, hint, now) || state.Ended && !leaving && runner.Live() {
+	if reaction.Observe {
 		if err := s.observe(ctx, runner); err != nil {
 			return err
 		}
 	}
-	if state.MissedSecret && runner.Pending() {
+	if reaction.Wake {
 		return s.wakeOnSecret(ctx, ref)
 	}
 	return nil

@@ -3,7 +3,6 @@ package score
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +24,7 @@ func (s *Scorer) retire(ctx context.Context, ref events.Ref, p *plan.Plan) error
 	if len(p.Retire) == 0 {
 		return nil
 	}
-	current, err := s.readAfresh(ctx, ref)
+	current, err := s.readUncached(ctx, ref)
 	if err != nil {
 		return fmt.Errorf("confirming a surplus: %w", err)
 	}
@@ -38,9 +37,9 @@ func (s *Scorer) retire(ctx context.Context, ref events.Ref, p *plan.Plan) error
 	return batch.Each(ctx, parallelWrites, confirmed.Retire, func(r scaling.Retirement) error { return s.retireOne(ctx, r) })
 }
 
-// readAfresh reads runners before jobs, so that a job that starts in between is seen with its runner.
+// readUncached reads runners before jobs, so that a job that starts in between is seen with its runner.
 // Finished and Done records, which are most, stay as the watches have them.
-func (s *Scorer) readAfresh(ctx context.Context, ref events.Ref) (plan.View, error) {
+func (s *Scorer) readUncached(ctx context.Context, ref events.Ref) (plan.View, error) {
 	var pools []*v1alpha1.RunnerPool
 	if pool, err := kube.Find(ctx, s.Kube.Pools(ref.Namespace), ref.Name); err != nil {
 		return nil, err
@@ -51,7 +50,7 @@ func (s *Scorer) readAfresh(ctx context.Context, ref events.Ref) (plan.View, err
 	if err != nil {
 		return nil, err
 	}
-	runners, err = complete(runners, s.view.Runners(ref), (*record.Runner).Live, func(r *record.Runner) (*record.Runner, error) {
+	runners, err = complete(runners, s.cache.Runners(ref), (*record.Runner).Live, func(r *record.Runner) (*record.Runner, error) {
 		return s.Kube.FindRunner(ctx, r.Ref())
 	})
 	if err != nil {
@@ -62,23 +61,19 @@ func (s *Scorer) readAfresh(ctx context.Context, ref events.Ref) (plan.View, err
 		return nil, err
 	}
 	open := func(job *v1alpha1.WorkflowJob) bool { return job.Phase() != v1alpha1.JobDone }
-	jobs, err = complete(jobs, s.watchedJobs(ref, runners), open, func(job *v1alpha1.WorkflowJob) (*v1alpha1.WorkflowJob, error) {
+	jobs, err = complete(jobs, s.cachedJobs(ref, runners), open, func(job *v1alpha1.WorkflowJob) (*v1alpha1.WorkflowJob, error) {
 		return kube.Find(ctx, s.Kube.Jobs(s.SystemNamespace), job.Name)
 	})
 	return plan.NewSnapshot(pools, runners, jobs), err
 }
 
-// watchedJobs may list a job twice, if it starts meanwhile.
-func (s *Scorer) watchedJobs(ref events.Ref, runners []*record.Runner) []*v1alpha1.WorkflowJob {
-	groups := []string{ref.String()}
+// cachedJobs may list a job twice, if it starts meanwhile.
+func (s *Scorer) cachedJobs(ref events.Ref, runners []*record.Runner) []*v1alpha1.WorkflowJob {
+	jobs, seen := s.cache.QueuedJobs(ref), map[string]bool{}
 	for _, runner := range runners {
-		if !slices.Contains(groups, runner.Prefix()) {
-			groups = append(groups, runner.Prefix())
+		if prefix := runner.Prefix(); !seen[prefix] {
+			jobs, seen[prefix] = append(jobs, s.cache.TakenJobs(prefix)...), true
 		}
-	}
-	var jobs []*v1alpha1.WorkflowJob
-	for _, group := range groups {
-		jobs = append(jobs, s.view.Jobs(group)...)
 	}
 	return jobs
 }
@@ -120,10 +115,10 @@ func (s *Scorer) retireOne(ctx context.Context, r scaling.Retirement) error {
 		return nil
 	}
 	if err != nil {
-		s.memo(runner.PoolRef()).unsent.Store(runner.Name, events.RunnerRetired)
+		s.state(runner.PoolRef()).unsent.Store(runner.Name, events.RunnerRetired)
 		return fmt.Errorf("retiring runner %s: %w", runner.Name, err)
 	}
-	s.view.runners[stored.Namespace].Expect(stored.ResourceVersion)
+	s.cache.runners[stored.Namespace].Expect(stored.ResourceVersion)
 	logging.FromContext(logs.With(ctx, "job", runner.Job, "runner", runner.Name)).Infow("retired a runner", "reason", r.Reason)
 	return s.announce(ctx, events.RunnerRetired, stored)
 }

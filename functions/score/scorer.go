@@ -25,17 +25,17 @@ type Scorer struct {
 	*runtime.Deps
 	maxQueuedJobs int
 
-	view      *view
+	cache     caches
 	admission *admission
 	counts    batch.Group[events.Ref]
 	timers    *bus.Timers
 	// queue holds the counts that no event waits for.
 	queue workqueue.TypedDelayingInterface[events.Ref]
 	// changedAt is when the watches last showed a change to any pool.
-	changedAt guarded[time.Time]
+	changedAt locked[time.Time]
 
-	mu    sync.Mutex
-	memos map[events.Ref]*memo
+	mu     sync.Mutex
+	states map[events.Ref]*poolState
 }
 
 // New starts a scorer's watches.
@@ -45,17 +45,13 @@ func New(in *runtime.Deps, maxQueuedJobs int) *Scorer {
 		maxQueuedJobs: maxQueuedJobs,
 		admission:     newAdmission(),
 		timers:        in.NewTimers(),
-		memos:         map[events.Ref]*memo{},
+		states:        map[events.Ref]*poolState{},
 		queue:         workqueue.NewTypedDelayingQueue[events.Ref](),
 	}
-	s.view = newView(in)
-	s.view.follow(s.recount, s.recordLost)
+	s.watch()
 	in.Go(s.runQueue)
 	return s
 }
-
-// Synced returns once the scorer has seen every object.
-func (s *Scorer) Synced(ctx context.Context) error { return s.view.listed(ctx) }
 
 // PoolDue counts a pool now.
 func (s *Scorer) PoolDue(ctx context.Context, ref events.Ref) error {
@@ -80,9 +76,8 @@ func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
 	return s.countAgain(ctx, timer.Ref)
 }
 
-// countAgain is for events that say "something may have changed that no record shows".
+// countAgain is for events that say that something may have changed which no record shows.
 func (s *Scorer) countAgain(ctx context.Context, ref events.Ref) error {
-	m := s.memo(ref)
-	m.probeDue.Store(true)
-	return s.count(ctx, ref, s.Clock.Since(s.changedAt.get()) >= lull && s.Clock.Since(m.storedAt.get()) > 2*time.Second)
+	s.state(ref).probeDue.Store(true)
+	return s.count(ctx, ref, s.Clock.Since(s.changedAt.get()) >= quietPeriod)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"knative.dev/pkg/logging"
@@ -16,8 +15,19 @@ import (
 	"startline.dev/startline/pkg/runtime/batch"
 )
 
-// smallPool is the number of records up to which a pool is cheap enough to count for every job.
-const smallPool = 128
+// room is what a pool's last count said about taking more jobs.
+type room struct {
+	jobs int
+	// overflowing is true if the pool has jobs that another should take.
+	overflowing bool
+	// version is the pool's inputVersion.
+	version string
+}
+
+// gainedOn tells whether the pool may take a job that it would not have taken before.
+func (r room) gainedOn(before room) bool {
+	return r.jobs > 0 && (r.jobs > before.jobs || r.version != before.version)
+}
 
 // inputVersion changes with all that a count reads from a pool and does not write itself.
 func inputVersion(pool *placement.Pool) string {
@@ -31,29 +41,24 @@ func inputVersion(pool *placement.Pool) string {
 // roomIn may be a moment out of date. A pool that is given too many jobs spills them.
 func (s *Scorer) roomIn(pool *placement.Pool) int {
 	ref := record.PoolRef(pool.RunnerPool)
-	large := s.view.runners[ref.Namespace].GroupSize(ref.Name)+s.view.jobs.GroupSize(pool.Key()) > smallPool
-	if last := s.memo(ref).room.get(); large && s.Clock.Since(last.at) < lull {
-		return last.jobs
+	// Planning for each job of a long queue would be quadratic.
+	if last := s.state(ref).room.get(); last.overflowing && last.jobs == 0 {
+		return 0
 	}
-	if large {
-		s.recount(ref)
-	}
-	return plan.For(s.view, ref, s.Clock.Now()).Room
+	return plan.For(&s.cache, ref, s.Clock.Now()).Room
 }
 
-// noteRoom has the pools whose jobs may want it look again, when this one has gained room.
-func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, m *memo) {
-	now := room{jobs: p.Room, overflowing: len(p.Overflow)+len(p.Untaken) > 0, version: inputVersion(p.Pool), at: s.Clock.Now()}
-	before := m.room.swap(now)
-	if now.jobs == 0 || now.jobs <= before.jobs && now.version == before.version {
+// noteRoom has the pools counted again whose jobs may move here, when this one has gained room.
+func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, state *poolState) {
+	now := room{jobs: p.Room, overflowing: len(p.Overflow)+len(p.Untaken) > 0, version: inputVersion(p.Pool)}
+	if !now.gainedOn(state.room.swap(now)) {
 		return
 	}
-	for _, group := range s.view.jobs.GroupNames() {
-		other := record.ParseRef(group)
-		if !strings.Contains(group, "/") || other == ref || s.view.pools[other.Namespace] == nil {
+	for _, other := range s.cache.queued.Keys() {
+		if other == ref || s.cache.pools[other.Namespace] == nil {
 			continue
 		}
-		if last := s.memo(other).room.get(); last.overflowing || last.at.IsZero() {
+		if last := s.state(other).room.get(); last.overflowing || last == (room{}) {
 			s.recount(other)
 		}
 	}
@@ -61,7 +66,7 @@ func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, m *memo) {
 
 // spill moves the jobs that this pool has no runner for. The change brings a count of the other pool.
 func (s *Scorer) spill(ctx context.Context, p *plan.Plan) error {
-	moves := p.Moves(s.view, s.roomIn)
+	moves := p.Moves(&s.cache, s.roomIn)
 	return batch.Each(ctx, parallelWrites, moves[:min(len(moves), maxWritesPerPass)], func(move placement.Move) error {
 		job, err := s.Kube.UpdateJob(ctx, move.Apply(s.Clock.Now()))
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
@@ -70,7 +75,7 @@ func (s *Scorer) spill(ctx context.Context, p *plan.Plan) error {
 		if err != nil {
 			return fmt.Errorf("moving job %s: %w", move.Job.Name, err)
 		}
-		s.view.jobs.Expect(job.ResourceVersion)
+		s.cache.jobs.Expect(job.ResourceVersion)
 		s.recount(record.PoolRef(move.To.RunnerPool))
 		logging.FromContext(ctx).Infow("moved a job", "job", job.Name, "to", job.Status.Pool)
 		return nil

@@ -17,33 +17,38 @@ import (
 
 // storeStatus writes the status if the pool is still as it was counted, so that of several scorers
 // that want the same step, one takes it.
-func (s *Scorer) storeStatus(ctx context.Context, p *plan.Plan, m *memo) error {
+func (s *Scorer) storeStatus(ctx context.Context, p *plan.Plan, state *poolState) error {
 	pool := *p.Pool.RunnerPool
 	pool.Status = p.Status
 	stored, err := s.Kube.Pools(pool.Namespace).UpdateStatus(ctx, &pool, metav1.UpdateOptions{})
 	if err != nil {
 		return s.poolWriteFailed(ctx, p.Pool, err)
 	}
-	s.view.pools[pool.Namespace].Expect(stored.ResourceVersion)
-	now := s.Clock.Now()
-	m.storedAt.swap(now)
+	s.cache.pools[pool.Namespace].Expect(stored.ResourceVersion)
 	before := p.Pool.Status
-	if before.Target != p.Status.Target && m.targetEvents.AllowN(now, 1) {
+	if before.Target != p.Status.Target && state.targetEvents.AllowN(s.Clock.Now(), 1) {
 		s.publish(ctx, p.Pool, corev1.EventTypeNormal, "TargetChanged", fmt.Sprintf("%d to %d: %s", before.Target, p.Status.Target, p.Status.TargetReason))
 	}
-	s.publishReadiness(ctx, p.Pool, meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady))
+	if kind, reason, message := readinessEvent(&before, &p.Status); kind != "" {
+		if kind == corev1.EventTypeWarning {
+			logging.FromContext(ctx).Warnw("the pool is not ready", "reason", reason, "message", message)
+		}
+		s.publish(ctx, p.Pool, kind, reason, message)
+	}
 	return nil
 }
 
-func (s *Scorer) publishReadiness(ctx context.Context, pool *placement.Pool, before, after *metav1.Condition) {
+// readinessEvent is the Kubernetes Event for a change of status. Its kind is empty if there is none.
+func readinessEvent(from, to *v1alpha1.RunnerPoolStatus) (kind, reason, message string) {
+	before, after := meta.FindStatusCondition(from.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(to.Conditions, v1alpha1.ConditionReady)
 	switch {
 	case after == nil || before != nil && before.Reason == after.Reason:
 	case after.Status == metav1.ConditionFalse:
-		logging.FromContext(ctx).Warnw("the pool is not ready", "reason", after.Reason, "message", after.Message)
-		s.publish(ctx, pool, corev1.EventTypeWarning, after.Reason, after.Message)
+		return corev1.EventTypeWarning, after.Reason, after.Message
 	case before != nil && before.Status == metav1.ConditionFalse:
-		s.publish(ctx, pool, corev1.EventTypeNormal, "Recovered", "the pool can start runners again")
+		return corev1.EventTypeNormal, "Recovered", "the pool can start runners again"
 	}
+	return "", "", ""
 }
 
 // publish writes a Kubernetes Event before the handler answers; client-go's recorder would write it

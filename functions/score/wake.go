@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
@@ -12,15 +13,16 @@ import (
 	"startline.dev/startline/pkg/runtime/bus"
 )
 
-// heldUp tells whether a runner's registration must be tried anew, by a delivery that reads its pod first.
-func (s *Scorer) heldUp(runner *record.Runner) bool {
-	if pool := s.view.Pool(runner.PoolRef()); pool != nil && pool.Status.Access != nil && runner.Phase == v1alpha1.RunnerRequested {
-		if until := pool.Status.Access.RateLimitedUntil; until != nil && until.After(s.Clock.Now().Add(bus.MaxHold)) {
-			return true
+// secretComing is false if the runner needs no Secret any more, or gets it only from a later attempt,
+// which sees the pod on its node and wakes it. The pool may be nil.
+func secretComing(runner *record.Runner, pool *placement.Pool, now time.Time) bool {
+	if pool != nil && pool.Status.Access != nil && runner.Phase == v1alpha1.RunnerRequested {
+		if until := pool.Status.Access.RateLimitedUntil; until != nil && until.After(now.Add(bus.MaxHold)) {
+			return false
 		}
 	}
 	// A refusal of the pod is over, now that there is one.
-	return runner.Blocked() && runner.Waiting != record.QuotaExceeded && runner.Waiting != record.PodRefused && !runner.Waiting.Transient()
+	return runner.Pending() && (!runner.Blocked() || runner.Waiting == record.QuotaExceeded || runner.Waiting == record.PodRefused || runner.Waiting.Transient())
 }
 
 // wakeOnSecret holds the event until the runner's Secret exists, because the kubelet reports its
@@ -30,8 +32,8 @@ func (s *Scorer) wakeOnSecret(ctx context.Context, ref events.Ref) error {
 	defer waiting.Stop()
 	var next time.Time
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
-		runner := s.view.runners[ref.Namespace].Get(ref.Name)
-		if runner != nil && (!runner.Pending() || s.heldUp(runner)) {
+		runner := s.cache.runners[ref.Namespace].Get(ref.Name)
+		if runner != nil && !secretComing(runner, s.cache.Pool(runner.PoolRef()), s.Clock.Now()) {
 			return nil
 		}
 		if runner != nil && runner.Phase == v1alpha1.RunnerStarting && !s.Clock.Now().Before(next) {

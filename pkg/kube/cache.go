@@ -36,14 +36,12 @@ type Lister[L runtime.Object] interface {
 type Cache[O Object, V comparable] struct {
 	// Parse turns an object into what is kept.
 	Parse func(O) V
-	// Groups names the groups that a value is in, for Group. Optional.
-	Groups func(V) []string
 	// Changed hears of each change after the first listing; before or after is zero for none. Optional.
 	Changed func(before, after V)
 
 	mu      sync.RWMutex
 	items   map[string]V
-	groups  map[string]map[string]V
+	indexes []func(name string, before, after V)
 	version string
 	// expected is the latest version that CatchUp waits for. Both versions are void while listing is true.
 	expected string
@@ -154,27 +152,6 @@ func (m *Cache[O, V]) All() []V {
 	return values(m.items)
 }
 
-// Group gives the values in a group, in no order.
-func (m *Cache[O, V]) Group(name string) []V {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return values(m.groups[name])
-}
-
-// GroupSize counts the values in a group.
-func (m *Cache[O, V]) GroupSize(name string) int {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return len(m.groups[name])
-}
-
 func values[V any](items map[string]V) []V {
 	return slices.AppendSeq(make([]V, 0, len(items)), maps.Values(items))
-}
-
-// GroupNames lists the groups that have a value.
-func (m *Cache[O, V]) GroupNames() []string {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.Collect(maps.Keys(m.groups))
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,6 +101,18 @@ func (c *Client) CreateRunner(ctx context.Context, runner *record.Runner) (*reco
 		return nil, err
 	}
 	return record.ParseRunner(object), nil
+}
+
+// RestoreRunner puts back a deleted record, from what is still known of it. It comes back as Retiring:
+// its pod may be running a job, so it must hold a slot until reap has looked.
+func (c *Client) RestoreRunner(ctx context.Context, known record.Runner, now time.Time) (*record.Runner, error) {
+	known.ObjectMeta = metav1.ObjectMeta{Namespace: known.Namespace, Name: known.Name}
+	known.Retire(record.RecordLost, "its record was deleted", now)
+	restored, err := c.CreateRunner(ctx, &known)
+	if err != nil {
+		return nil, fmt.Errorf("restoring the record of runner %s: %w", known.Name, err)
+	}
+	return restored, nil
 }
 
 // untracked makes the API server stop tracking who owns which field of a record, which is a tenth of its work.

@@ -79,19 +79,11 @@ func (s store[O, V]) set(name string, after V, notify bool) {
 	var none V
 	s.mu.Lock()
 	if s.items == nil {
-		s.items, s.groups = map[string]V{}, map[string]map[string]V{}
+		s.items = map[string]V{}
 	}
 	before := s.items[name]
-	for _, group := range s.groupsOf(before) {
-		if delete(s.groups[group], name); len(s.groups[group]) == 0 {
-			delete(s.groups, group)
-		}
-	}
-	for _, group := range s.groupsOf(after) {
-		if s.groups[group] == nil {
-			s.groups[group] = map[string]V{}
-		}
-		s.groups[group][name] = after
+	for _, update := range s.indexes {
+		update(name, before, after)
 	}
 	if s.items[name] = after; after == none {
 		delete(s.items, name)
@@ -100,11 +92,4 @@ func (s store[O, V]) set(name string, after V, notify bool) {
 	if notify && s.Changed != nil && (before != none || after != none) {
 		s.Changed(before, after)
 	}
-}
-
-func (s store[O, V]) groupsOf(value V) []string {
-	if s.Groups == nil || value == *new(V) {
-		return nil
-	}
-	return s.Groups(value)
 }

@@ -157,7 +157,7 @@ func (q *inquiry) queuedAt() time.Time {
 }
 
 func newLine(view *plan.Snapshot, ref events.Ref, now time.Time) *line {
-	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.Jobs(ref.String())), held: map[*v1alpha1.WorkflowJob]bool{}}
+	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.QueuedJobs(ref)), held: map[*v1alpha1.WorkflowJob]bool{}}
 	for _, job := range l.Held {
 		l.held[job] = true
 	}

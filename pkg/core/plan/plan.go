@@ -27,15 +27,22 @@ type View interface {
 	Pool(events.Ref) *placement.Pool
 	// Runners are those of every pool that has had the name.
 	Runners(events.Ref) []*record.Runner
-	// Jobs are those whose JobGroup is the given one.
-	Jobs(group string) []*v1alpha1.WorkflowJob
+	// QueuedJobs are those whose QueuedIn is the pool.
+	QueuedJobs(events.Ref) []*v1alpha1.WorkflowJob
+	// TakenJobs are those whose TakenBy is the prefix.
+	TakenJobs(prefix string) []*v1alpha1.WorkflowJob
 }
 
-// JobGroup says whom a job concerns: while it is queued, a pool's key; after that, the prefix of its runner.
-func JobGroup(job *v1alpha1.WorkflowJob) string {
-	if job.Phase() == v1alpha1.JobQueued {
-		return job.Status.Pool
+// QueuedIn is the pool in which a job waits, or zero.
+func QueuedIn(job *v1alpha1.WorkflowJob) events.Ref {
+	if job.Phase() != v1alpha1.JobQueued {
+		return events.Ref{}
 	}
+	return record.ParseRef(job.Status.Pool)
+}
+
+// TakenBy is the prefix of the runner that took a job, or empty.
+func TakenBy(job *v1alpha1.WorkflowJob) string {
 	prefix, _ := record.SplitTicket(job.Labels[v1alpha1.LabelRunner])
 	return prefix
 }
@@ -53,7 +60,7 @@ type Plan struct {
 // For plans for the pool of the given name.
 func For(view View, ref events.Ref, now time.Time) Plan {
 	p := Plan{Pool: view.Pool(ref), now: now}
-	queued := view.Jobs(ref.String())
+	queued := view.QueuedJobs(ref)
 	runners := view.Runners(ref)
 	current := ""
 	if p.Pool != nil {
@@ -75,10 +82,10 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 	if p.Pool == nil {
 		p.Overflow = queued
 	} else {
-		p.Decision = scaling.Decide(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.Jobs(current)), Runners: own, Now: now})
+		p.Decision = scaling.Decide(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: own, Now: now})
 	}
 	for prefix, runners := range strays {
-		drain := scaling.Decide(scaling.Input{Pool: vanished(ref, prefix, now), Jobs: view.Jobs(prefix), Runners: runners, Now: now})
+		drain := scaling.Decide(scaling.Input{Pool: vanished(ref, prefix, now), Jobs: view.TakenJobs(prefix), Runners: runners, Now: now})
 		p.Retire = append(p.Retire, drain.Retire...)
 	}
 	return p

@@ -15,7 +15,8 @@ type Snapshot struct {
 	pools   []*placement.Pool
 	named   map[events.Ref]*placement.Pool
 	runners map[events.Ref][]*record.Runner
-	jobs    map[string][]*v1alpha1.WorkflowJob
+	queued  map[events.Ref][]*v1alpha1.WorkflowJob
+	taken   map[string][]*v1alpha1.WorkflowJob
 }
 
 // NewSnapshot indexes the objects.
@@ -23,7 +24,8 @@ func NewSnapshot(pools []*v1alpha1.RunnerPool, runners []*record.Runner, jobs []
 	s := &Snapshot{
 		named:   map[events.Ref]*placement.Pool{},
 		runners: map[events.Ref][]*record.Runner{},
-		jobs:    map[string][]*v1alpha1.WorkflowJob{},
+		queued:  map[events.Ref][]*v1alpha1.WorkflowJob{},
+		taken:   map[string][]*v1alpha1.WorkflowJob{},
 	}
 	for _, pool := range pools {
 		prepared := placement.Prepare(pool)
@@ -34,10 +36,12 @@ func NewSnapshot(pools []*v1alpha1.RunnerPool, runners []*record.Runner, jobs []
 		s.runners[runner.PoolRef()] = append(s.runners[runner.PoolRef()], runner)
 	}
 	for _, job := range jobs {
-		if job.Phase() == v1alpha1.JobQueued {
-			s.mention(record.ParseRef(job.Status.Pool))
+		if ref := QueuedIn(job); ref != (events.Ref{}) {
+			s.mention(ref)
+			s.queued[ref] = append(s.queued[ref], job)
+		} else if prefix := TakenBy(job); prefix != "" {
+			s.taken[prefix] = append(s.taken[prefix], job)
 		}
-		s.jobs[JobGroup(job)] = append(s.jobs[JobGroup(job)], job)
 	}
 	return s
 }
@@ -60,5 +64,8 @@ func (s *Snapshot) Pool(ref events.Ref) *placement.Pool { return s.named[ref] }
 // Runners implements View.
 func (s *Snapshot) Runners(ref events.Ref) []*record.Runner { return s.runners[ref] }
 
-// Jobs implements View.
-func (s *Snapshot) Jobs(group string) []*v1alpha1.WorkflowJob { return s.jobs[group] }
+// QueuedJobs implements View.
+func (s *Snapshot) QueuedJobs(ref events.Ref) []*v1alpha1.WorkflowJob { return s.queued[ref] }
+
+// TakenJobs implements View.
+func (s *Snapshot) TakenJobs(prefix string) []*v1alpha1.WorkflowJob { return s.taken[prefix] }

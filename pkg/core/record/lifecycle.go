@@ -76,6 +76,14 @@ func (r *Runner) Claim(job string, now time.Time) bool {
 	return named
 }
 
+// Take notes a job whose record names the runner, and makes the runner Busy if that job may still run.
+func (r *Runner) Take(job *v1alpha1.WorkflowJob, now time.Time) bool {
+	claimed := r.Claim(job.Name, now)
+	// A runner with no registration has no job, whatever an event says.
+	running := r.Phase != v1alpha1.RunnerRequested && (claimed || job.Phase() == v1alpha1.JobStarted)
+	return running && r.Occupy(now) || claimed
+}
+
 // Occupy makes the runner Busy, unless its container has exited.
 func (r *Runner) Occupy(now time.Time) bool {
 	if r.Phase == v1alpha1.RunnerBusy || !r.Live() || !r.ExitedAt.IsZero() {

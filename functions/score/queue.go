@@ -14,29 +14,29 @@ import (
 )
 
 const (
-	// gather is how long changes on the watches are collected before their pool is counted.
-	gather     = 100 * time.Millisecond
+	// debounce is how long changes on the watches are collected before their pool is counted.
+	debounce   = 100 * time.Millisecond
 	retryPause = 2 * time.Second
-	// Counts go into a pool's status after a lull, or at the latest after maxStatusAge, so that
+	// Counts go into a pool's status once the watches are quiet, or at the latest after maxStatusAge, so that
 	// status writes do not grow with a burst.
-	lull         = 500 * time.Millisecond
+	quietPeriod  = 500 * time.Millisecond
 	maxStatusAge = 30 * time.Second
 	minStatusGap = time.Second
 )
 
 // recount has a pool counted soon, with no event waiting for it. If the process dies first, sweep asks again.
 func (s *Scorer) recount(ref events.Ref) {
-	s.memo(ref).changed.Store(true)
+	s.state(ref).changed.Store(true)
 	s.changedAt.swap(s.Clock.Now())
-	s.queue.AddAfter(ref, gather)
+	s.queue.AddAfter(ref, debounce)
 }
 
 // setStale notes whether a pool's stored status is out of date.
-func (s *Scorer) setStale(ref events.Ref, m *memo, stale bool) {
+func (s *Scorer) setStale(ref events.Ref, state *poolState, stale bool) {
 	if !stale {
-		m.staleSince.swap(time.Time{})
-	} else if m.staleSince.get().IsZero() {
-		m.staleSince.swap(s.Clock.Now())
+		state.staleSince.swap(time.Time{})
+	} else if state.staleSince.get().IsZero() {
+		state.staleSince.swap(s.Clock.Now())
 		s.queue.AddAfter(ref, minStatusGap)
 	}
 }
@@ -44,7 +44,7 @@ func (s *Scorer) setStale(ref events.Ref, m *memo, stale bool) {
 // statusDue tells whether a status that is out of date is to be written now.
 func statusDue(staleSince, changedAt, now time.Time) bool {
 	age := now.Sub(staleSince)
-	return !staleSince.IsZero() && (age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= lull)
+	return !staleSince.IsZero() && (age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= quietPeriod)
 }
 
 // runQueue gives each pool a goroutine of its own, so that one whose calls hang delays no other.
@@ -59,20 +59,20 @@ func (s *Scorer) runQueue(ctx context.Context) {
 }
 
 func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) {
-	m := s.memo(ref)
-	staleSince := m.staleSince.get()
+	state := s.state(ref)
+	staleSince := state.staleSince.get()
 	store := statusDue(staleSince, s.changedAt.get(), s.Clock.Now())
-	if store || m.changed.Load() || stopping && !staleSince.IsZero() {
+	if store || state.changed.Load() || stopping && !staleSince.IsZero() {
 		ctx := logs.With(ctx, "pool", ref.String())
 		if err := s.count(ctx, ref, store || stopping); err != nil && ctx.Err() == nil {
 			logging.FromContext(ctx).Warnw("a recount failed, and will be tried again", "error", err)
-			m.changed.Store(true)
+			state.changed.Store(true)
 			s.queue.AddAfter(ref, retryPause)
 			return
 		}
 	}
-	if !m.staleSince.get().IsZero() {
-		s.queue.AddAfter(ref, gather)
+	if !state.staleSince.get().IsZero() {
+		s.queue.AddAfter(ref, debounce)
 	}
 }
 
@@ -81,7 +81,7 @@ func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) 
 func (s *Scorer) Flush(ctx context.Context) {
 	for range 2 {
 		s.mu.Lock()
-		refs := slices.Collect(maps.Keys(s.memos))
+		refs := slices.Collect(maps.Keys(s.states))
 		s.mu.Unlock()
 		_ = batch.Each(ctx, parallelWrites, refs, func(ref events.Ref) error {
 			s.countIfDue(ctx, ref, true)

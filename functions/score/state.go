@@ -1,0 +1,75 @@
+package score
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"startline.dev/startline/pkg/events"
+)
+
+// poolState is what this process remembers about a pool. Losing it costs time, never correctness.
+type poolState struct {
+	// These ask the next count to store the status, and to have a blocked runner tried again.
+	storeDue, probeDue atomic.Bool
+	// changed is true while no count has seen the latest change on the watches.
+	changed atomic.Bool
+	// unsent maps runners' names to the types of their events that the Broker may not have.
+	unsent sync.Map
+	// lost maps names to live runners whose records somebody deleted.
+	lost sync.Map
+
+	room locked[room]
+	// staleSince is set while the stored status is out of date.
+	staleSince locked[time.Time]
+	// failingSince is when a write first failed with an error that a retry may mend.
+	failingSince locked[time.Time]
+
+	// Only the count under way uses the rest.
+	anchor        types.UID
+	anchorSeenAt  time.Time
+	refusedAt     time.Time
+	inspectedAt   time.Time
+	accessAskedOf string
+	probed        string
+	targetEvents  *rate.Limiter
+}
+
+type locked[T any] struct {
+	mu    sync.Mutex
+	value T
+}
+
+func (l *locked[T]) get() T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.value
+}
+
+func (l *locked[T]) swap(value T) (old T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old, l.value = l.value, value
+	return old
+}
+
+func (s *Scorer) state(ref events.Ref) *poolState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.states[ref] == nil {
+		s.states[ref] = &poolState{targetEvents: rate.NewLimiter(rate.Every(30*time.Second), 10)}
+	}
+	return s.states[ref]
+}
+
+// forget drops the state of a pool that is gone, unless another count is due.
+func (s *Scorer) forget(ref events.Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state := s.states[ref]; state != nil && !state.changed.Load() {
+		delete(s.states, ref)
+	}
+}
