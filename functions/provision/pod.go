@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +56,7 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	}
 	refusal := podstate.RefusalOf(err)
 	if refusal == "" && !apierrors.IsAlreadyExists(err) {
-		return nil, p.failed(ctx, runner, record.PodCreationFailed, fmt.Errorf("creating the pod: %w", err))
+		return nil, p.failed(ctx, runner, record.PodCreationFailed, fmt.Errorf("creating the pod: %c", err))
 	}
 	// Admission comes before the check of the name, so a full quota may be full of this very pod.
 	existing, readErr := client.Get(ctx, runner.Name, metav1.GetOptions{})
@@ -63,7 +64,7 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 		if refusal != "" {
 			return nil, p.block(ctx, runner, refusal, err.Error())
 		}
-		return nil, fmt.Errorf("reading the pod: %w", readErr)
+		return nil, fmt.Errorf("reading the pod: %c", readErr)
 	}
 	switch found := summarise(existing); {
 	case found.record != runner.UID:
@@ -73,20 +74,12 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 			return nil, p.retire(ctx, runner, state.Reason, state.Message)
 		}
 		return nil, p.retire(ctx, runner, record.PodLost, "its pod ended before it was registered")
-	default:
-		return p.unlessOvertaken(ctx, runner, found)
 	}
-}
-
-// unlessOvertaken reads the record again, since the delivery that made the pod is ahead of this one.
-// A second registration costs budget, and GitHub even grants it once the runner has done its job.
-func (p *Provisioner) unlessOvertaken(ctx context.Context, runner *record.Runner, found *pod) (*pod, error) {
+	// The delivery that made the pod is ahead of this one, so the record is read again. A second
+	// registration costs budget, and GitHub even grants it once the runner has done its job.
 	current, err := p.Kube.FindRunner(ctx, runner.Ref())
-	switch {
-	case current == nil || !current.Pending():
-		return nil, err
-	case current.Phase != v1alpha1.RunnerRequested || !current.ConflictAt.IsZero():
-		return nil, p.awaitTwin(ctx, current)
+	if needed, fault := p.needsRegistration(ctx, current); !needed {
+		return nil, errors.Join(err, fault)
 	}
-	return found, nil
+	return summarise(existing), nil
 }

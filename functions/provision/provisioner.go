@@ -41,7 +41,7 @@ type Provisioner struct {
 
 	podSlots          batch.Fair[events.Ref]
 	registrationSlots batch.Fair[events.Ref]
-	twins             singleflight.Group
+	inFlight          singleflight.Group
 	timers            *bus.Timers
 	backlogs          batch.Group[string]
 	checks            batch.Group[events.Ref]
@@ -74,19 +74,19 @@ func (p *Provisioner) Requested(ctx context.Context, ref events.Ref) error {
 	ctx = logs.About(ctx, "runner", ref.Name)
 	err := p.provision(ctx, ref, nil)
 	if wait, ok := errors.AsType[*github.WaitError](err); ok {
-		return p.comeBack(ctx, wait.Credential, wait.Until)
+		return p.scheduleBacklog(ctx, wait.Credential, wait.Until)
 	}
 	return err
 }
 
 // provision gives a *github.WaitError if the runner has its pod and waits for budget. known is its pod, if at hand.
 func (p *Provisioner) provision(ctx context.Context, ref events.Ref, known *pod) error {
-	_, err, _ := p.twins.Do(ref.String(), func() (any, error) {
-		work, err := p.prepare(ctx, ref, known)
-		if work == nil {
+	_, err, _ := p.inFlight.Do(ref.String(), func() (any, error) {
+		c, err := p.prepare(ctx, ref, known)
+		if c == nil {
 			return nil, err
 		}
-		return nil, p.register(logs.With(ctx, "pool", work.runner.PoolRef().String(), "credential", ""), work)
+		return nil, p.register(logs.With(ctx, "pool", c.runner.PoolRef().String(), "credential", ""), c)
 	})
 	return err
 }
@@ -97,8 +97,8 @@ func queueOf(runner events.Ref) events.Ref {
 	return runner
 }
 
-// work is a Requested runner that has its pod.
-type work struct {
+// candidate is a Requested runner that has its pod.
+type candidate struct {
 	runner *record.Runner
 	pool   *v1alpha1.RunnerPool
 	pod    *pod
@@ -107,22 +107,22 @@ type work struct {
 }
 
 // prepare gives nil if there is nothing to register.
-func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (*work, error) {
+func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (*candidate, error) {
 	if known == nil {
 		release, err := p.podSlots.Acquire(ctx, queueOf(ref), podTime)
 		if err != nil {
-			return nil, fmt.Errorf("waiting behind other runners: %w", err)
+			return nil, fmt.Errorf("waiting behind other runners: %c", err)
 		}
 		defer release()
 	}
 	// A repeated event may name a runner that is long gone; only the API server knows.
 	runner, err := p.Kube.FindRunner(ctx, ref)
-	if runner == nil || runner.Ending() || runner.Phase == v1alpha1.RunnerIdle {
+	if runner == nil {
 		return nil, err
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String())
-	if runner.Phase != v1alpha1.RunnerRequested || !runner.ConflictAt.IsZero() {
-		return nil, p.awaitTwin(ctx, runner)
+	if needed, err := p.needsRegistration(ctx, runner); !needed {
+		return nil, err
 	}
 	pool, err := p.poolOf(ctx, runner)
 	switch {
@@ -131,7 +131,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	case pool == nil || pool.DeletionTimestamp != nil:
 		return nil, p.retire(ctx, runner, record.PoolDeleted, "")
 	case known != nil:
-		return &work{runner: runner, pool: pool, pod: known}, nil
+		return &candidate{runner: runner, pool: pool, pod: known}, nil
 	}
 	if err := p.clients.Usable(ctx, github.TargetOf(pool)); err != nil {
 		return nil, p.refused(ctx, runner, err)
@@ -140,13 +140,12 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	if made == nil {
 		return nil, err
 	}
-	return &work{runner: runner, pool: pool, pod: made}, nil
+	return &candidate{runner: runner, pool: pool, pod: made}, nil
 }
 
 // poolOf is nil if the runner's pool is gone. It asks the API server when the watch may be behind.
 func (p *Provisioner) poolOf(ctx context.Context, runner *record.Runner) (*v1alpha1.RunnerPool, error) {
-	pool := p.pools[runner.Namespace].Get(runner.Pool)
-	if pool != nil && record.Prefix(pool) == runner.Prefix() && pool.Status.Anchor != "" && runnerpod.Revision(pool) == runner.Revision && !runner.Blocked() {
+	if pool := p.pools[runner.Namespace].Get(runner.Pool); poolIsCurrent(pool, runner) {
 		return pool, nil
 	}
 	if runner.Pool == "" {

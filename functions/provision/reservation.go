@@ -18,28 +18,15 @@ import (
 
 var errReserved = errors.New("another delivery has reserved this runner")
 
-// reservedForItsEvent tells whether a runner is so new that its own event may register it at once.
-func reservedForItsEvent(runner *record.Runner, now time.Time) bool {
-	return runner.ReservedUntil.IsZero() && now.Sub(runner.RequestedAt) < bus.HandlerTime
-}
-
-// unreserved tells whether no delivery can be registering the runner.
-func unreserved(runner *record.Runner, now time.Time) bool {
-	if runner.ReservedUntil.IsZero() {
-		return now.Sub(runner.RequestedAt) >= 2*bus.HandlerTime
-	}
-	return !now.Before(runner.ReservedUntil)
-}
-
 // reserve reports false if the runner needs no registration any more, and errReserved if another delivery has it.
-func (p *Provisioner) reserve(ctx context.Context, w *work) (reserved bool, err error) {
-	if reservedForItsEvent(w.runner, p.Clock.Now()) {
+func (p *Provisioner) reserve(ctx context.Context, c *candidate) (reserved bool, err error) {
+	if reservedForItsEvent(c.runner, p.Clock.Now()) {
 		return true, nil
 	}
-	if err := p.clients.Budget(ctx, github.TargetOf(w.pool)); err != nil {
-		return false, p.notRegistered(ctx, w, err)
+	if err := p.clients.Budget(ctx, github.TargetOf(c.pool)); err != nil {
+		return false, p.notRegistered(ctx, c, err)
 	}
-	runner, err := p.Kube.ChangeRunner(ctx, w.runner, func(r *record.Runner) bool {
+	runner, err := p.Kube.ChangeRunner(ctx, c.runner, func(r *record.Runner) bool {
 		now := p.Clock.Now()
 		if reserved = r.Phase == v1alpha1.RunnerRequested && !now.Before(r.ReservedUntil); reserved {
 			r.ReservedUntil = now.Add(bus.HandlerTime)
@@ -52,14 +39,14 @@ func (p *Provisioner) reserve(ctx context.Context, w *work) (reserved bool, err 
 	case !reserved:
 		return false, errReserved
 	}
-	w.runner, w.reservedUntil = runner, runner.ReservedUntil
+	c.runner, c.reservedUntil = runner, runner.ReservedUntil
 	return true, nil
 }
 
 // release ends this delivery's reservation, and so puts the runner in its credential's backlog.
-func (p *Provisioner) release(ctx context.Context, w *work) error {
-	runner, err := p.Kube.ChangeRunner(ctx, w.runner, func(r *record.Runner) bool {
-		ours := r.Phase == v1alpha1.RunnerRequested && r.ReservedUntil.Sub(w.reservedUntil).Abs() < time.Millisecond
+func (p *Provisioner) release(ctx context.Context, c *candidate) error {
+	runner, err := p.Kube.ChangeRunner(ctx, c.runner, func(r *record.Runner) bool {
+		ours := r.Phase == v1alpha1.RunnerRequested && r.ReservedUntil.Sub(c.reservedUntil).Abs() < time.Millisecond
 		if ours {
 			// A time long past, so that it has passed by every replica's clock.
 			r.ReservedUntil = r.RequestedAt.Add(-time.Hour)
@@ -67,7 +54,7 @@ func (p *Provisioner) release(ctx context.Context, w *work) error {
 		return ours
 	})
 	if runner != nil {
-		w.runner = runner
+		c.runner = runner
 	}
 	return err
 }
@@ -78,7 +65,7 @@ func (p *Provisioner) ShareBacklog() {
 	for _, namespace := range p.RunnerNamespaces {
 		p.Go(func(ctx context.Context) {
 			requested := &kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]{Parse: record.ParseRunner, Changed: func(_, runner *record.Runner) {
-				if runner != nil && !runner.Blocked() && unreserved(runner, p.Clock.Now()) {
+				if inBacklog(runner, p.Clock.Now()) {
 					p.serveSoon(ctx, p.pools[namespace].Get(runner.Pool))
 				}
 			}}

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
@@ -97,16 +96,10 @@ func (r *Reaper) findPod(ctx context.Context, ref events.Ref) (*corev1.Pod, erro
 
 // restore gives a pod its record back, so that it holds a slot and can be marked Busy.
 func (r *Reaper) restore(ctx context.Context, pod *corev1.Pod) (*record.Runner, error) {
-	runner := &record.Runner{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+	return r.Kube.RestoreRunner(ctx, record.Runner{
+		ObjectMeta: pod.ObjectMeta,
 		Pool:       pod.Labels[v1alpha1.LabelPool], Hooks: runnerpod.UsesHooks(pod), RequestedAt: pod.CreationTimestamp.Time,
-	}
-	runner.Retire(record.RecordLost, "its record was deleted", r.Clock.Now())
-	stored, err := r.Kube.CreateRunner(ctx, runner)
-	if err != nil {
-		return nil, fmt.Errorf("restoring the runner's record: %w", err)
-	}
-	return stored, nil
+	}, r.Clock.Now())
 }
 
 // removeOrphan removes what is left of a runner that has neither record nor pod. The name may be
