@@ -128,49 +128,36 @@ func (p *Provisioner) readBacklog(ctx context.Context, pools []*v1alpha1.RunnerP
 	return backlog, nil
 }
 
-// inWaves keeps a backlog's order: it starts no more runners at once than there is budget for, so
-// that none races an earlier one for the last of it.
-func (p *Provisioner) inWaves(ctx context.Context, backlog []*candidate, serve func(*candidate) error) (err error) {
-	for len(backlog) > 0 {
+// registerAll spends the budget that there is, and gives when to go on with the rest, or zero if none is left.
+// It starts no more runners at once than there is budget for, so that none takes it from an earlier one.
+func (p *Provisioner) registerAll(ctx context.Context, backlog []*candidate) (next time.Time, err error) {
+	var mu sync.Mutex
+	for deadline, _ := ctx.Deadline(); len(backlog) > 0; {
+		if time.Until(deadline) < registrationTime+time.Second {
+			return p.Clock.Now(), err
+		}
 		n := 1
 		for n < len(backlog) && n < p.clients.Spare(ctx, github.TargetOf(backlog[n].pool), parallelBacklog) {
 			n++
 		}
-		err = cmp.Or(err, batch.Each(ctx, n, backlog[:n], serve))
+		err = cmp.Or(err, batch.Each(ctx, n, backlog[:n], func(c *candidate) error {
+			err := p.clients.Budget(ctx, github.TargetOf(c.pool))
+			if !errors.As(err, new(*github.WaitError)) {
+				err = p.provision(logs.With(ctx, "runner", c.runner.Name), c.runner.Ref(), c.pod)
+			}
+			if wait, ok := errors.AsType[*github.WaitError](err); ok {
+				mu.Lock()
+				defer mu.Unlock()
+				if next.IsZero() || wait.Until.Before(next) {
+					next = wait.Until
+				}
+			} else if err != nil && !errors.Is(err, errReserved) {
+				// An event of its own gives the runner the Broker's retries.
+				return p.Emit(ctx, events.RunnerRequested, c.runner.Ref())
+			}
+			return nil
+		}))
 		backlog = backlog[n:]
 	}
-	return err
-}
-
-// registerAll spends the budget that there is, and gives when to go on with the rest, or zero if none is left.
-func (p *Provisioner) registerAll(ctx context.Context, backlog []*candidate) (next time.Time, err error) {
-	var mu sync.Mutex
-	later := func(at time.Time) {
-		mu.Lock()
-		defer mu.Unlock()
-		if next.IsZero() || at.Before(next) {
-			next = at
-		}
-	}
-	deadline, _ := ctx.Deadline()
-	err = p.inWaves(ctx, backlog, func(c *candidate) error {
-		if time.Until(deadline) < registrationTime+time.Second {
-			later(p.Clock.Now())
-			return nil
-		}
-		err := p.clients.Budget(ctx, github.TargetOf(c.pool))
-		if _, wait := errors.AsType[*github.WaitError](err); !wait {
-			err = p.provision(logs.With(ctx, "runner", c.runner.Name), c.runner.Ref(), c.pod)
-		}
-		if wait, ok := errors.AsType[*github.WaitError](err); ok {
-			later(wait.Until)
-			return nil
-		}
-		if err != nil && !errors.Is(err, errReserved) {
-			// An event of its own gives the runner the Broker's retries.
-			return p.Emit(ctx, events.RunnerRequested, c.runner.Ref())
-		}
-		return nil
-	})
 	return next, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 )
 
 // maxWritesPerPass keeps a pass short, so that a large change of target still heeds newer facts.
+// The watch on its own writes brings the next pass.
 const maxWritesPerPass = 256
 
 // errStale ends a pass whose caches are behind a write, and starts another once they have caught up.
@@ -100,14 +102,8 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) err
 	if len(p.Create) == 0 {
 		return nil
 	}
-	if len(p.Create) > maxWritesPerPass {
-		// An event, because Knative may stop a process that has no request open.
-		if err := s.Emit(ctx, events.PoolDue, record.PoolRef(p.Pool.RunnerPool)); err != nil {
-			return err
-		}
-	}
 	revision := runnerpod.Revision(p.Pool.RunnerPool)
-	var taken locked[string]
+	var taken atomic.Pointer[string]
 	err := batch.Each(ctx, parallelWrites, p.Create[:min(len(p.Create), maxWritesPerPass)], func(name string) error {
 		runner := &record.Runner{
 			ObjectMeta: metav1.ObjectMeta{Namespace: p.Pool.Namespace, Name: name},
@@ -115,7 +111,7 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) err
 		}
 		stored, err := s.Kube.CreateRunner(ctx, runner)
 		if apierrors.IsAlreadyExists(err) {
-			taken.swap(name)
+			taken.Store(&name)
 			return nil
 		}
 		if err != nil {
@@ -127,10 +123,10 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) err
 		logging.FromContext(ctx).Infow("requested a runner", "runner", name)
 		return s.announce(ctx, events.RunnerRequested, stored)
 	})
-	if err != nil || taken.get() == "" {
+	if err != nil || taken.Load() == nil {
 		return err
 	}
-	return s.rereadRunner(ctx, runnerRef(p.Pool, taken.get()))
+	return s.rereadRunner(ctx, runnerRef(p.Pool, *taken.Load()))
 }
 
 // rereadRunner makes the next pass wait for a record that another scorer wrote.

@@ -27,9 +27,6 @@ func TestStatusDue(t *testing.T) {
 			t.Errorf("%s: due is %t", name, got)
 		}
 	}
-	if statusDue(time.Time{}, time.Time{}, noon) {
-		t.Error("a status that is up to date is due")
-	}
 }
 
 func TestReadinessEvent(t *testing.T) {

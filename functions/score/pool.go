@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,12 +36,8 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, state *poolState) erro
 		return s.retryRefused(ctx, pool, state)
 	}
 	if !slices.Contains(pool.Finalizers, plan.Finalizer) {
-		patched, err := s.setFinalizers(ctx, pool, withFinalizer(pool))
-		if err != nil {
-			return err
-		}
-		s.cache.pools[pool.Namespace].Expect(patched.ResourceVersion)
-		return errStale
+		patched, err := s.Kube.SetFinalizers(ctx, pool.RunnerPool, withFinalizer(pool))
+		return cmp.Or(s.poolWritten(ctx, pool, patched, err), errStale)
 	}
 	trusted := state.anchor == pool.Status.Anchor && s.Clock.Since(state.anchorSeenAt) < anchorTTL
 	if pool.Status.Anchor != "" && (len(p.Create) == 0 || trusted) {
@@ -114,9 +111,9 @@ func (s *Scorer) removeFinalizer(ctx context.Context, pool *placement.Pool) erro
 		return fmt.Errorf("removing the pool's anchor: %w", err)
 	}
 	s.reportLeftovers(ctx, pool, runners)
-	_, err = s.setFinalizers(ctx, pool, slices.DeleteFunc(slices.Clone(pool.Finalizers), func(f string) bool { return f == plan.Finalizer }))
-	s.state(record.PoolRef(pool.RunnerPool)).staleSince.swap(time.Time{})
-	return kube.IgnoreNotFound(err)
+	patched, err := s.Kube.SetFinalizers(ctx, pool.RunnerPool, slices.DeleteFunc(slices.Clone(pool.Finalizers), func(f string) bool { return f == plan.Finalizer }))
+	s.state(record.PoolRef(pool.RunnerPool)).staleSince.Store(nil)
+	return kube.IgnoreNotFound(s.poolWritten(ctx, pool, patched, err))
 }
 
 func (s *Scorer) reportLeftovers(ctx context.Context, pool *placement.Pool, runners []*record.Runner) {
@@ -134,27 +131,15 @@ func (s *Scorer) reportLeftovers(ctx context.Context, pool *placement.Pool, runn
 	}
 }
 
-func (s *Scorer) setFinalizers(ctx context.Context, pool *placement.Pool, finalizers []string) (*v1alpha1.RunnerPool, error) {
-	patch, err := kube.FinalizersPatch(pool.RunnerPool, finalizers)
-	if err != nil {
-		return nil, err
+// poolWritten makes the next pass wait for a write to a pool, or for the one that it lost to.
+func (s *Scorer) poolWritten(ctx context.Context, pool *placement.Pool, stored *v1alpha1.RunnerPool, err error) (result error) {
+	if apierrors.IsConflict(err) {
+		result = errStale
+		stored, err = s.Kube.Pools(pool.Namespace).Get(ctx, pool.Name, metav1.GetOptions{})
 	}
-	patched, err := s.Kube.Pools(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil {
-		return nil, s.poolWriteFailed(ctx, pool, err)
-	}
-	return patched, nil
-}
-
-// poolWriteFailed makes the next pass wait for the version that won a conflict.
-func (s *Scorer) poolWriteFailed(ctx context.Context, pool *placement.Pool, err error) error {
-	if !apierrors.IsConflict(err) {
 		return fmt.Errorf("updating the pool: %w", err)
 	}
-	current, err := s.Kube.Pools(pool.Namespace).Get(ctx, pool.Name, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("reading the pool: %w", err)
-	}
-	s.cache.pools[pool.Namespace].Expect(current.ResourceVersion)
-	return errStale
+	s.cache.pools[pool.Namespace].Expect(stored.ResourceVersion)
+	return result
 }

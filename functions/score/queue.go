@@ -27,16 +27,15 @@ const (
 // recount has a pool counted soon, with no event waiting for it. If the process dies first, sweep asks again.
 func (s *Scorer) recount(ref events.Ref) {
 	s.state(ref).changed.Store(true)
-	s.changedAt.swap(s.Clock.Now())
+	s.changedAt.Store(new(s.Clock.Now()))
 	s.queue.AddAfter(ref, debounce)
 }
 
 // setStale notes whether a pool's stored status is out of date.
 func (s *Scorer) setStale(ref events.Ref, state *poolState, stale bool) {
 	if !stale {
-		state.staleSince.swap(time.Time{})
-	} else if state.staleSince.get().IsZero() {
-		state.staleSince.swap(s.Clock.Now())
+		state.staleSince.Store(nil)
+	} else if state.staleSince.CompareAndSwap(nil, new(s.Clock.Now())) {
 		s.queue.AddAfter(ref, minStatusGap)
 	}
 }
@@ -44,7 +43,7 @@ func (s *Scorer) setStale(ref events.Ref, state *poolState, stale bool) {
 // statusDue tells whether a status that is out of date is to be written now.
 func statusDue(staleSince, changedAt, now time.Time) bool {
 	age := now.Sub(staleSince)
-	return !staleSince.IsZero() && (age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= quietPeriod)
+	return age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= quietPeriod
 }
 
 // runQueue gives each pool a goroutine of its own, so that one whose calls hang delays no other.
@@ -60,9 +59,9 @@ func (s *Scorer) runQueue(ctx context.Context) {
 
 func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) {
 	state := s.state(ref)
-	staleSince := state.staleSince.get()
-	store := statusDue(staleSince, s.changedAt.get(), s.Clock.Now())
-	if store || state.changed.Load() || stopping && !staleSince.IsZero() {
+	staleSince := state.staleSince.Load()
+	store := staleSince != nil && (stopping || statusDue(*staleSince, *s.changedAt.Load(), s.Clock.Now()))
+	if store || state.changed.Load() {
 		ctx := logs.With(ctx, "pool", ref.String())
 		if err := s.count(ctx, ref, store || stopping); err != nil && ctx.Err() == nil {
 			logging.FromContext(ctx).Warnw("a recount failed, and will be tried again", "error", err)
@@ -71,7 +70,7 @@ func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) 
 			return
 		}
 	}
-	if !state.staleSince.get().IsZero() {
+	if state.staleSince.Load() != nil {
 		s.queue.AddAfter(ref, debounce)
 	}
 }

@@ -1,14 +1,13 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
@@ -16,7 +15,6 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/core/text"
-	"startline.dev/startline/pkg/kube"
 )
 
 const maxRefusalBytes = 600
@@ -28,15 +26,12 @@ func (s *Scorer) writeFailed(ctx context.Context, pool *placement.Pool, err erro
 		return err
 	}
 	state := s.state(record.PoolRef(pool.RunnerPool))
-	if podstate.RefusalOf(err) == "" {
-		if state.failingSince.get().IsZero() {
-			state.failingSince.swap(s.Clock.Now())
-		}
-		if s.Clock.Since(state.failingSince.get()) < scaling.TransientGrace {
-			return err
-		}
+	since := cmp.Or(state.failingSince.Load(), new(s.Clock.Now()))
+	if podstate.RefusalOf(err) == "" && s.Clock.Since(*since) < scaling.TransientGrace {
+		state.failingSince.Store(since)
+		return err
 	}
-	state.failingSince.swap(time.Time{})
+	state.failingSince.Store(nil)
 	if refusal := s.tryWrites(ctx, pool); refusal != nil {
 		return s.storeRefusal(ctx, pool, refusal)
 	}
@@ -73,10 +68,7 @@ func (s *Scorer) tryWrites(ctx context.Context, pool *placement.Pool) *v1alpha1.
 		try  func() error
 	}{
 		{"the pool's finalizer", func() error {
-			patch, err := kube.FinalizersPatch(pool.RunnerPool, withFinalizer(pool))
-			if err == nil {
-				_, err = s.Kube.Pools(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
-			}
+			_, err := s.Kube.SetFinalizers(ctx, pool.RunnerPool, withFinalizer(pool), dryRun...)
 			return err
 		}},
 		{"the ConfigMap that owns the pool's pods", func() error {
@@ -103,12 +95,7 @@ func (s *Scorer) tryWrites(ctx context.Context, pool *placement.Pool) *v1alpha1.
 }
 
 func (s *Scorer) storeRefusal(ctx context.Context, pool *placement.Pool, refusal *v1alpha1.Problem) error {
-	changed := *pool.RunnerPool
-	changed.Status.Scaling.Refusal = refusal
-	stored, err := s.Kube.Pools(pool.Namespace).UpdateStatus(ctx, &changed, metav1.UpdateOptions{})
-	if err != nil {
-		return s.poolWriteFailed(ctx, pool, err)
-	}
-	s.cache.pools[pool.Namespace].Expect(stored.ResourceVersion)
-	return errStale
+	status := pool.Status
+	status.Scaling.Refusal = refusal
+	return cmp.Or(s.writeStatus(ctx, pool, status), errStale)
 }

@@ -61,21 +61,10 @@ func (s *Scorer) readUncached(ctx context.Context, ref events.Ref) (plan.View, e
 		return nil, err
 	}
 	open := func(job *v1alpha1.WorkflowJob) bool { return job.Phase() != v1alpha1.JobDone }
-	jobs, err = complete(jobs, s.cachedJobs(ref, runners), open, func(job *v1alpha1.WorkflowJob) (*v1alpha1.WorkflowJob, error) {
+	jobs, err = complete(jobs, s.cache.jobs.All(), open, func(job *v1alpha1.WorkflowJob) (*v1alpha1.WorkflowJob, error) {
 		return kube.Find(ctx, s.Kube.Jobs(s.SystemNamespace), job.Name)
 	})
 	return plan.NewSnapshot(pools, runners, jobs), err
-}
-
-// cachedJobs may list a job twice, if it starts meanwhile.
-func (s *Scorer) cachedJobs(ref events.Ref, runners []*record.Runner) []*v1alpha1.WorkflowJob {
-	jobs, seen := s.cache.QueuedJobs(ref), map[string]bool{}
-	for _, runner := range runners {
-		if prefix := runner.Prefix(); !seen[prefix] {
-			jobs, seen[prefix] = append(jobs, s.cache.TakenJobs(prefix)...), true
-		}
-	}
-	return jobs
 }
 
 // complete adds to a listing of open records the watched ones that it lacks. One that the watch still

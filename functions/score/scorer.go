@@ -5,6 +5,7 @@ package score
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -32,7 +33,7 @@ type Scorer struct {
 	// queue holds the counts that no event waits for.
 	queue workqueue.TypedDelayingInterface[events.Ref]
 	// changedAt is when the watches last showed a change to any pool.
-	changedAt locked[time.Time]
+	changedAt atomic.Pointer[time.Time]
 
 	mu     sync.Mutex
 	states map[events.Ref]*poolState
@@ -48,6 +49,7 @@ func New(in *runtime.Deps, maxQueuedJobs int) *Scorer {
 		states:        map[events.Ref]*poolState{},
 		queue:         workqueue.NewTypedDelayingQueue[events.Ref](),
 	}
+	s.changedAt.Store(&time.Time{})
 	s.watch()
 	in.Go(s.runQueue)
 	return s
@@ -79,5 +81,5 @@ func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
 // countAgain is for events that say that something may have changed which no record shows.
 func (s *Scorer) countAgain(ctx context.Context, ref events.Ref) error {
 	s.state(ref).probeDue.Store(true)
-	return s.count(ctx, ref, s.Clock.Since(s.changedAt.get()) >= quietPeriod)
+	return s.count(ctx, ref, s.Clock.Since(*s.changedAt.Load()) >= quietPeriod)
 }

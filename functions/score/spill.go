@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -42,7 +43,7 @@ func inputVersion(pool *placement.Pool) string {
 func (s *Scorer) roomIn(pool *placement.Pool) int {
 	ref := record.PoolRef(pool.RunnerPool)
 	// Planning for each job of a long queue would be quadratic.
-	if last := s.state(ref).room.get(); last.overflowing && last.jobs == 0 {
+	if last := s.state(ref).room.Load(); last != nil && last.overflowing && last.jobs == 0 {
 		return 0
 	}
 	return plan.For(&s.cache, ref, s.Clock.Now()).Room
@@ -51,14 +52,14 @@ func (s *Scorer) roomIn(pool *placement.Pool) int {
 // noteRoom has the pools counted again whose jobs may move here, when this one has gained room.
 func (s *Scorer) noteRoom(ref events.Ref, p *plan.Plan, state *poolState) {
 	now := room{jobs: p.Room, overflowing: len(p.Overflow)+len(p.Untaken) > 0, version: inputVersion(p.Pool)}
-	if !now.gainedOn(state.room.swap(now)) {
+	if !now.gainedOn(*cmp.Or(state.room.Swap(&now), &room{})) {
 		return
 	}
 	for _, other := range s.cache.queued.Keys() {
 		if other == ref || s.cache.pools[other.Namespace] == nil {
 			continue
 		}
-		if last := s.state(other).room.get(); last.overflowing || last == (room{}) {
+		if last := s.state(other).room.Load(); last == nil || last.overflowing {
 			s.recount(other)
 		}
 	}

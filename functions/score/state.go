@@ -22,11 +22,12 @@ type poolState struct {
 	// lost maps names to live runners whose records somebody deleted.
 	lost sync.Map
 
-	room locked[room]
+	// room is nil before the first count.
+	room atomic.Pointer[room]
 	// staleSince is set while the stored status is out of date.
-	staleSince locked[time.Time]
+	staleSince atomic.Pointer[time.Time]
 	// failingSince is when a write first failed with an error that a retry may mend.
-	failingSince locked[time.Time]
+	failingSince atomic.Pointer[time.Time]
 
 	// Only the count under way uses the rest.
 	anchor        types.UID
@@ -36,24 +37,6 @@ type poolState struct {
 	accessAskedOf string
 	probed        string
 	targetEvents  *rate.Limiter
-}
-
-type locked[T any] struct {
-	mu    sync.Mutex
-	value T
-}
-
-func (l *locked[T]) get() T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.value
-}
-
-func (l *locked[T]) swap(value T) (old T) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	old, l.value = l.value, value
-	return old
 }
 
 func (s *Scorer) state(ref events.Ref) *poolState {

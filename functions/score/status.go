@@ -15,16 +15,20 @@ import (
 	"startline.dev/startline/pkg/core/text"
 )
 
-// storeStatus writes the status if the pool is still as it was counted, so that of several scorers
-// that want the same step, one takes it.
-func (s *Scorer) storeStatus(ctx context.Context, p *plan.Plan, state *poolState) error {
-	pool := *p.Pool.RunnerPool
-	pool.Status = p.Status
+// writeStatus succeeds only if the pool is still as it was counted, so that of several scorers that
+// want the same step, one takes it.
+func (s *Scorer) writeStatus(ctx context.Context, counted *placement.Pool, status v1alpha1.RunnerPoolStatus) error {
+	pool := *counted.RunnerPool
+	pool.Status = status
 	stored, err := s.Kube.Pools(pool.Namespace).UpdateStatus(ctx, &pool, metav1.UpdateOptions{})
-	if err != nil {
-		return s.poolWriteFailed(ctx, p.Pool, err)
+	return s.poolWritten(ctx, counted, stored, err)
+}
+
+// storeStatus writes a plan's status, and the Kubernetes Events about what it changes.
+func (s *Scorer) storeStatus(ctx context.Context, p *plan.Plan, state *poolState) error {
+	if err := s.writeStatus(ctx, p.Pool, p.Status); err != nil {
+		return err
 	}
-	s.cache.pools[pool.Namespace].Expect(stored.ResourceVersion)
 	before := p.Pool.Status
 	if before.Target != p.Status.Target && state.targetEvents.AllowN(s.Clock.Now(), 1) {
 		s.publish(ctx, p.Pool, corev1.EventTypeNormal, "TargetChanged", fmt.Sprintf("%d to %d: %s", before.Target, p.Status.Target, p.Status.TargetReason))

@@ -11,18 +11,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
 )
 
-// metadataPatch is a JSON merge patch. A resource version in it makes it conditional.
-type metadataPatch struct {
-	Metadata patchedMetadata `json:"metadata"`
-}
-
+// patchedMetadata is what a merge patch sets. A resource version makes the patch conditional.
 type patchedMetadata struct {
 	ResourceVersion string            `json:"resourceVersion,omitempty"`
 	Annotations     map[string]string `json:"annotations,omitempty"`
 	Finalizers      *[]string         `json:"finalizers,omitempty"`
+}
+
+func (m patchedMetadata) mergePatch() []byte {
+	patch, _ := json.Marshal(map[string]patchedMetadata{"metadata": m}) // Strings cannot fail to encode.
+	return patch
 }
 
 // AnnotatePod adds annotations to a pod. A pod that is gone is no error.
@@ -31,11 +33,7 @@ func (c *Client) AnnotatePod(ctx context.Context, pod events.Ref, annotations ma
 }
 
 func (c *Client) patchPod(ctx context.Context, pod events.Ref, metadata patchedMetadata) error {
-	patch, err := json.Marshal(metadataPatch{metadata})
-	if err != nil {
-		return err
-	}
-	_, err = c.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := c.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, metadata.mergePatch(), metav1.PatchOptions{})
 	return IgnoreNotFound(err)
 }
 
@@ -80,8 +78,9 @@ func wakes(pod *corev1.Pod) int {
 	return max(n, 0)
 }
 
-// FinalizersPatch is the merge patch that sets an object's finalizers if it is still as it was read.
-// An update would also write back the spec as this release understands it.
-func FinalizersPatch(object metav1.Object, finalizers []string) ([]byte, error) {
-	return json.Marshal(metadataPatch{patchedMetadata{ResourceVersion: object.GetResourceVersion(), Finalizers: &finalizers}})
+// SetFinalizers succeeds only if the pool is still as it was read. It patches, because an update
+// would also write back the spec as this release understands it.
+func (c *Client) SetFinalizers(ctx context.Context, pool *v1alpha1.RunnerPool, finalizers []string, dryRun ...string) (*v1alpha1.RunnerPool, error) {
+	patch := patchedMetadata{ResourceVersion: pool.ResourceVersion, Finalizers: &finalizers}.mergePatch()
+	return c.Pools(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -17,8 +18,7 @@ func (s store[O, V]) Add(object any) error { return s.Update(object) }
 
 func (s store[O, V]) Update(object any) error {
 	o := object.(O)
-	o.SetManagedFields(nil)
-	s.set(o.GetName(), s.Parse(o), true)
+	s.set(o.GetName(), s.parse(o), true)
 	s.UpdateResourceVersion(o.GetResourceVersion())
 	return nil
 }
@@ -32,17 +32,12 @@ func (s store[O, V]) Delete(object any) error {
 
 func (s store[O, V]) Replace(objects []any, version string) error {
 	s.mu.RLock()
-	again := s.version != ""
-	gone := make(map[string]bool, len(s.items))
-	for name := range s.items {
-		gone[name] = true
-	}
+	again, gone := s.version != "", maps.Clone(s.items)
 	s.mu.RUnlock()
 	for _, object := range objects {
 		o := object.(O)
-		o.SetManagedFields(nil)
 		delete(gone, o.GetName())
-		s.set(o.GetName(), s.Parse(o), again)
+		s.set(o.GetName(), s.parse(o), again)
 	}
 	for name := range gone {
 		s.set(name, *new(V), again)
@@ -72,6 +67,11 @@ func (s store[O, V]) UpdateResourceVersion(version string) {
 		close(s.progress)
 		s.progress = nil
 	}
+}
+
+func (s store[O, V]) parse(o O) V {
+	o.SetManagedFields(nil)
+	return s.Parse(o)
 }
 
 // set stores a value, or removes it if it is zero.
