@@ -40,7 +40,7 @@ func (s *Scorer) watch() {
 			}
 		},
 	}
-	c.queued, c.taken = kube.NewIndex(c.jobs, plan.QueuedIn), kube.NewIndex(c.jobs, plan.TakenBy)
+	c.queued, c.taken, c.all = kube.NewIndex(c.jobs, plan.QueuedIn), kube.NewIndex(c.jobs, plan.TakenBy), []anyCache{c.jobs}
 	c.pools = map[string]*kube.Cache[*v1alpha1.RunnerPool, *placement.Pool]{}
 	c.runners = map[string]*kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]{}
 	c.runnersByPool = map[string]*kube.Index[string, *record.Runner]{}
@@ -50,7 +50,7 @@ func (s *Scorer) watch() {
 		c.pools[namespace], c.runners[namespace], c.all = pools, runners, append(c.all, pools, runners)
 		c.runnersByPool[namespace] = kube.NewIndex(runners, func(r *record.Runner) string { return r.Pool })
 	}
-	c.all = append(c.all, c.jobs)
+	// The watches start last, because a change to a job reads the other caches.
 	s.Go(func(ctx context.Context) { kube.Follow(ctx, c.jobs, s.Kube.Jobs(s.SystemNamespace), "") })
 	for _, namespace := range s.RunnerNamespaces {
 		s.Go(func(ctx context.Context) { kube.Follow(ctx, c.pools[namespace], s.Kube.Pools(namespace), "") })

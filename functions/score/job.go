@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,29 +23,29 @@ func (s *Scorer) Job(ctx context.Context, payload webhook.Payload) error {
 	if payload.Gated() {
 		return nil
 	}
-	news, err := payload.JobUpdate()
+	update, err := payload.JobUpdate()
 	if err != nil {
 		return bus.Bad("%v", err)
 	}
 	if payload.EventType() != bus.Received(ctx).Type {
 		return bus.Bad("the payload's action is %s, which is not what the type says", payload.Action)
 	}
-	return s.Update(ctx, news)
+	return s.Update(ctx, update)
 }
 
 // Update records one fact about a job, and counts the pools that it concerns. All demand comes this way.
-func (s *Scorer) Update(ctx context.Context, news record.JobUpdate) error {
-	if err := news.Clean(); err != nil {
+func (s *Scorer) Update(ctx context.Context, update record.JobUpdate) error {
+	if err := update.Clean(); err != nil {
 		return bus.Bad("%v", err)
 	}
-	ctx = logs.About(ctx, "job", news.Name())
+	ctx = logs.About(ctx, "job", update.Name())
 	if err := s.Synced(ctx); err != nil {
 		return err
 	}
-	pool, ours := s.likelyPool(news)
+	pool, ours := s.likelyPool(update)
 	// A pool that was created a moment ago may not have come through the watch yet.
-	if !ours && news.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, debounce) {
-		pool, ours = s.likelyPool(news)
+	if !ours && update.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, debounce) {
+		pool, ours = s.likelyPool(update)
 	}
 	if !ours {
 		return ctx.Err()
@@ -54,22 +55,22 @@ func (s *Scorer) Update(ctx context.Context, news record.JobUpdate) error {
 		return err
 	}
 	defer leave()
-	return s.recordAndCount(ctx, news, recordOnly)
+	return s.recordAndCount(ctx, update, recordOnly)
 }
 
 // likelyPool names the pool in whose queue an event waits. It reports false for the jobs of other
 // runners, which may be most, so that they cost no write.
-func (s *Scorer) likelyPool(news record.JobUpdate) (key string, ours bool) {
-	if job := s.cache.jobs.Get(news.Name()); job != nil {
+func (s *Scorer) likelyPool(update record.JobUpdate) (key string, ours bool) {
+	if job := s.cache.jobs.Get(update.Name()); job != nil {
 		return job.Status.Pool, true
 	}
-	if pool := s.issuer(news.Runner); pool != nil {
+	if pool := s.issuer(update.Runner); pool != nil {
 		return pool.Key(), true
 	}
-	if fitting := placement.Fitting(s.cache.Pools(), &news.Job); len(fitting) > 0 {
+	if fitting := placement.Fitting(s.cache.Pools(), &update.Job); len(fitting) > 0 {
 		return fitting[0].Key(), true
 	}
-	return "", s.cache.runner(news.Runner) != nil
+	return "", s.cache.runner(update.Runner) != nil
 }
 
 // issuer is the pool that a runner's name comes from, or nil.
@@ -86,26 +87,25 @@ func (s *Scorer) issuer(runner string) *placement.Pool {
 	return nil
 }
 
-func (s *Scorer) recordAndCount(ctx context.Context, news record.JobUpdate, recordOnly bool) error {
-	job, err := s.recordJob(ctx, news)
-	if job == nil {
+func (s *Scorer) recordAndCount(ctx context.Context, update record.JobUpdate, recordOnly bool) error {
+	job, err := s.changeJob(ctx, update.Name(), func(job *v1alpha1.WorkflowJob) (bool, error) { return s.advance(job, update) })
+	if job == nil || err != nil {
 		return err
 	}
 	s.cache.jobs.Expect(job.ResourceVersion)
-	ctx = logs.About(ctx, "pool", job.Status.Pool, "runner", news.Runner)
-	runner, err := s.claimRunner(ctx, job, news)
+	ctx = logs.About(ctx, "pool", job.Status.Pool, "runner", update.Runner)
+	runner, err := s.claimRunner(ctx, job, update)
 	if err != nil {
 		return err
 	}
 	for _, ref := range s.cache.concerned(job) {
-		// Other events are open or under way then, whose counts will include this job.
 		if recordOnly {
 			s.recount(ref)
 		} else if err := s.count(ctx, ref, false); err != nil {
 			return err
 		}
 	}
-	if runner != nil && runner.Phase == v1alpha1.RunnerBusy && news.Phase == v1alpha1.JobStarted && runner.Job == job.Name {
+	if runner != nil && runner.Phase == v1alpha1.RunnerBusy && update.Phase == v1alpha1.JobStarted && runner.Job == job.Name {
 		return s.Kube.AnnotatePod(ctx, runner.Ref(), map[string]string{
 			"startline.dev/repository": job.Spec.Repository,
 			"startline.dev/workflow":   job.Spec.Workflow,
@@ -116,79 +116,61 @@ func (s *Scorer) recordAndCount(ctx context.Context, news record.JobUpdate, reco
 	return nil
 }
 
-// recordJob gives the job's record with the news in it. It trusts the watch only to guess which
-// write to try first: sweep may just have deleted the record.
-func (s *Scorer) recordJob(ctx context.Context, news record.JobUpdate) (*v1alpha1.WorkflowJob, error) {
+// changeJob applies change to a job's record, which is blank if there is none, and stores it if change
+// reports a difference. It gives nil if there is still no record. The cache only tells it which write
+// to try first, because sweep may just have deleted the record.
+func (s *Scorer) changeJob(ctx context.Context, name string, change func(*v1alpha1.WorkflowJob) (bool, error)) (*v1alpha1.WorkflowJob, error) {
 	client := s.Kube.Jobs(s.SystemNamespace)
-	job, fresh := s.cache.jobs.Get(news.Name()).DeepCopy(), false
-	for {
-		stored, err := s.writeJob(ctx, job, news)
+	for known, fresh := s.cache.jobs.Get(name), false; ; fresh = true {
+		job := cmp.Or(known.DeepCopy(), &v1alpha1.WorkflowJob{})
+		changed, err := change(job)
+		var stored *v1alpha1.WorkflowJob
 		switch {
-		case stored != nil:
-			logging.FromContext(logs.With(ctx, "pool", stored.Status.Pool, "runner", stored.Status.Runner)).Infow("recorded a job", "phase", stored.Phase())
+		case err != nil, !changed && (fresh || known == nil):
+			return known, err
+		case changed && known != nil:
+			stored, err = s.Kube.UpdateJob(ctx, job)
+		case changed:
+			stored, err = client.Create(ctx, job, metav1.CreateOptions{})
+		}
+		if changed && err == nil {
+			logging.FromContext(logs.With(ctx, "pool", job.Status.Pool, "runner", job.Status.Runner)).Infow("recorded a job", "phase", job.Phase())
 			return stored, nil
-		case err == nil && (fresh || job == nil):
-			return job, nil
-		case err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && (job == nil || !apierrors.IsNotFound(err)):
+		}
+		if changed && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && (known == nil || !apierrors.IsNotFound(err)) {
+			// The event fails whatever comes of this, so that it is tried again.
+			_ = s.writeFailed(ctx, s.cache.Pool(record.ParseRef(job.Status.Pool)), err)
 			return nil, fmt.Errorf("recording the job: %w", err)
 		}
-		if job, err = kube.Find(ctx, client, news.Name()); err != nil {
+		if known, err = kube.Find(ctx, client, name); err != nil {
 			return nil, fmt.Errorf("reading the job's record: %w", err)
 		}
-		fresh = true
 	}
 }
 
-// writeJob gives nil if there was nothing to write. job is nil if there is no record.
-func (s *Scorer) writeJob(ctx context.Context, job *v1alpha1.WorkflowJob, news record.JobUpdate) (stored *v1alpha1.WorkflowJob, err error) {
-	if job != nil {
-		if !record.Advance(job, news, s.Clock.Now()) {
-			return nil, nil
+// advance applies an update to a record, and gives a new one its pool. A queued job that no pool fits gets no record.
+func (s *Scorer) advance(job *v1alpha1.WorkflowJob, update record.JobUpdate) (bool, error) {
+	isNew, pool := job.Phase() == "", s.issuer(update.Runner)
+	if isNew && update.Phase == v1alpha1.JobQueued {
+		if s.cache.queued.Len() >= s.maxQueuedJobs {
+			return false, fmt.Errorf("%d jobs are queued already, which is MAX_QUEUED_JOBS; sweep will find this one later", s.maxQueuedJobs)
 		}
-		stored, err = s.Kube.UpdateJob(ctx, job)
-	} else {
-		if job, err = s.newJob(news); job == nil {
-			return nil, err
-		}
-		stored, err = s.Kube.Jobs(s.SystemNamespace).Create(ctx, job, metav1.CreateOptions{})
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			// The event fails all the same, so that it is tried again.
-			_ = s.writeFailed(ctx, s.cache.Pool(record.ParseRef(job.Status.Pool)), err)
+		if pool = placement.Choose(s.cache.Pools(), &update.Job, s.roomIn); pool == nil {
+			return false, nil
 		}
 	}
-	if err != nil {
-		return nil, err
+	if isNew && pool != nil {
+		job.Status.Pool = pool.Key()
 	}
-	return stored, nil
+	return record.Advance(job, update, s.Clock.Now()), nil
 }
 
-// newJob gives nil for a queued job that no pool fits any more.
-func (s *Scorer) newJob(news record.JobUpdate) (*v1alpha1.WorkflowJob, error) {
-	job := &v1alpha1.WorkflowJob{ObjectMeta: metav1.ObjectMeta{Namespace: s.SystemNamespace}}
-	record.Advance(job, news, s.Clock.Now())
-	if news.Phase != v1alpha1.JobQueued {
-		if pool := s.issuer(news.Runner); pool != nil {
-			job.Status.Pool = pool.Key()
-		}
-		return job, nil
-	}
-	if s.cache.queued.Len() >= s.maxQueuedJobs {
-		return nil, fmt.Errorf("%d jobs are queued already, which is MAX_QUEUED_JOBS; sweep will find this one later", s.maxQueuedJobs)
-	}
-	pool := placement.Choose(s.cache.Pools(), &news.Job, s.roomIn)
-	if pool == nil {
-		return nil, nil
-	}
-	job.Status.Pool = pool.Key()
-	return job, nil
-}
-
-// claimRunner notes the job on the runner that the news names, and gives that runner if it is ours.
-func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, news record.JobUpdate) (*record.Runner, error) {
-	runner := s.cache.runner(news.Runner)
-	if pool := s.issuer(news.Runner); runner == nil && pool != nil {
+// claimRunner notes the job on the runner that the update names, and gives that runner if it is ours.
+func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, update record.JobUpdate) (*record.Runner, error) {
+	runner := s.cache.runner(update.Runner)
+	if pool := s.issuer(update.Runner); runner == nil && pool != nil {
 		var err error
-		if runner, err = s.Kube.FindRunner(ctx, runnerRef(pool, news.Runner)); err != nil {
+		if runner, err = s.Kube.FindRunner(ctx, runnerRef(pool, update.Runner)); err != nil {
 			return nil, err
 		}
 	}
