@@ -13,20 +13,28 @@ import (
 	"startline.dev/startline/functions/score"
 	"startline.dev/startline/functions/source"
 	"startline.dev/startline/functions/sweep"
+	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/runtime"
 )
 
-var all = runtime.Together(score.Role, provision.Role, reap.Role, sweep.Role)
+var all = runtime.Together(score.Role, provision.Role(protocols), reap.Role(protocols), sweep.Role)
 
 var roles = map[string]runtime.Role{
 	"source":     source.Role,
 	"score":      score.Role,
-	"provision":  provision.Role,
-	"reap":       reap.Role,
+	"provision":  provision.Role(protocols),
+	"reap":       reap.Role(protocols),
 	"sweep":      sweep.Role,
 	"all":        all,
 	"exporter":   exporter.Role,
 	"standalone": runtime.Together(runtime.Standalone(runtime.Together(source.Role, all)), exporter.OnMetricsAddress),
+}
+
+// protocols chooses how a pool's runners are registered at GitHub.
+func protocols(credentials *github.Clients) github.RunnersFor {
+	justInTime := rest.New(credentials)
+	return func(github.Target) github.Runners { return justInTime }
 }
 
 // New makes the function whose role is in the variable ROLE; by default, all.

@@ -48,7 +48,7 @@ func (p *Provisioner) removeGroup(ctx context.Context, pool *v1alpha1.RunnerPool
 	if err != nil || slices.ContainsFunc(runners, func(r *record.Runner) bool { return r.Live() && r.Prefix() == record.Prefix(pool) }) {
 		return err
 	}
-	gone, err := p.clients.RemoveOwnGroup(ctx, github.TargetOf(pool), pool.Status.OwnGroup)
+	gone, err := p.runnersOf(pool).RemoveGroup(ctx, github.TargetOf(pool), pool.Status.OwnGroup)
 	if err != nil && !errors.As(err, new(*github.AccessError)) && p.Clock.Since(pool.DeletionTimestamp.Time) < groupPatience {
 		if github.Skippable(err) {
 			// sweep asks again after the rate limit.
@@ -63,7 +63,7 @@ func (p *Provisioner) removeGroup(ctx context.Context, pool *v1alpha1.RunnerPool
 }
 
 func (p *Provisioner) check(ctx context.Context, pool *v1alpha1.RunnerPool) error {
-	access, err := p.clients.Check(ctx, pool)
+	access, err := p.runnersOf(pool).Check(ctx, pool)
 	if err != nil {
 		return err
 	}

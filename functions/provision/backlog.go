@@ -63,7 +63,7 @@ func (p *Provisioner) serveSoon(ctx context.Context, pool *v1alpha1.RunnerPool) 
 		return
 	}
 	var err error
-	if fault := p.clients.Budget(ctx, github.TargetOf(pool)); fault == nil {
+	if _, fault := p.budget(ctx, pool); fault == nil {
 		err = p.scheduleBacklog(ctx, pool.Spec.GitHub.Credentials[0], p.Clock.Now().Add(debounce))
 	} else if wait, ok := errors.AsType[*github.WaitError](fault); ok {
 		err = p.scheduleBacklog(ctx, wait.Credential, wait.Until)
@@ -137,11 +137,13 @@ func (p *Provisioner) registerAll(ctx context.Context, backlog []*candidate) (ne
 			return p.Clock.Now(), err
 		}
 		n := 1
-		for n < len(backlog) && n < p.clients.Spare(ctx, github.TargetOf(backlog[n].pool), parallelBacklog) {
-			n++
+		for ; n < len(backlog); n++ {
+			if spare, _ := p.budget(ctx, backlog[n].pool); n >= min(spare, parallelBacklog) {
+				break
+			}
 		}
 		err = cmp.Or(err, batch.Each(ctx, n, backlog[:n], func(c *candidate) error {
-			err := p.clients.Budget(ctx, github.TargetOf(c.pool))
+			_, err := p.budget(ctx, c.pool)
 			if !errors.As(err, new(*github.WaitError)) {
 				err = p.provision(logs.With(ctx, "runner", c.runner.Name), c.runner.Ref(), c.pod)
 			}

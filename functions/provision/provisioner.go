@@ -35,9 +35,10 @@ const (
 // Provisioner handles provision's events. Any number may run at once, but each paces itself alone.
 type Provisioner struct {
 	*runtime.Deps
-	clients *github.Clients
-	proxy   *v1alpha1.Proxy
-	pools   map[string]*kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]
+	clients    *github.Clients
+	runnersFor github.RunnersFor
+	proxy      *v1alpha1.Proxy
+	pools      map[string]*kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]
 
 	podSlots          batch.Fair[events.Ref]
 	registrationSlots batch.Fair[events.Ref]
@@ -48,10 +49,11 @@ type Provisioner struct {
 }
 
 // New starts a provisioner's watch on the pools.
-func New(in *runtime.Deps, clients *github.Clients) *Provisioner {
+func New(in *runtime.Deps, clients *github.Clients, runnersFor github.RunnersFor) *Provisioner {
 	p := &Provisioner{
 		Deps:              in,
 		clients:           clients,
+		runnersFor:        runnersFor,
 		proxy:             runnerpod.ProxyFromEnvironment(),
 		pools:             map[string]*kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]{},
 		podSlots:          batch.Fair[events.Ref]{Slots: parallelPods},
@@ -198,4 +200,12 @@ func (p *Provisioner) retire(ctx context.Context, runner *record.Runner, reason 
 		return err
 	}
 	return p.Emit(ctx, events.RunnerRetired, runner.Ref())
+}
+
+func (p *Provisioner) runnersOf(pool *v1alpha1.RunnerPool) github.Runners {
+	return p.runnersFor(github.TargetOf(pool))
+}
+
+func (p *Provisioner) budget(ctx context.Context, pool *v1alpha1.RunnerPool) (int, error) {
+	return p.runnersOf(pool).Budget(ctx, github.TargetOf(pool))
 }

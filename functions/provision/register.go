@@ -51,7 +51,7 @@ func (p *Provisioner) register(ctx context.Context, c *candidate) error {
 	}
 	calling, stop := bus.Leaving(ctx, writeTime)
 	defer stop()
-	registration, err := p.clients.Register(calling, c.pool, c.runner.Name)
+	registration, err := p.runnersOf(c.pool).Register(calling, c.pool, c.runner.Name)
 	if err != nil {
 		return p.notRegistered(ctx, c, err)
 	}
@@ -123,7 +123,7 @@ func (p *Provisioner) recordRegistration(ctx context.Context, c *candidate, regi
 
 // deregister removes a registration whose config will never be used. If it fails, sweep finds the registration.
 func (p *Provisioner) deregister(ctx context.Context, c *candidate, registration github.Registration) error {
-	if _, err := p.clients.Deregister(ctx, github.TargetOf(c.pool), c.runner.Name, registration.ID); err != nil {
+	if _, err := p.runnersOf(c.pool).Remove(ctx, github.TargetOf(c.pool), c.runner.Name, registration.ID); err != nil {
 		logging.FromContext(ctx).Warnw("an unused registration is left to sweep", "error", err)
 	}
 	// reap may have come and gone before the pod was made.

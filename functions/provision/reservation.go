@@ -7,7 +7,6 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
-	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/bus"
 )
@@ -23,7 +22,7 @@ func (p *Provisioner) reserve(ctx context.Context, c *candidate) (reserved bool,
 	if reservedForItsEvent(c.runner, p.Clock.Now()) {
 		return true, nil
 	}
-	if err := p.clients.Budget(ctx, github.TargetOf(c.pool)); err != nil {
+	if _, err := p.budget(ctx, c.pool); err != nil {
 		return false, p.notRegistered(ctx, c, err)
 	}
 	runner, err := p.Kube.ChangeRunner(ctx, c.runner, func(r *record.Runner) bool {

@@ -11,7 +11,7 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/removal"
 	"startline.dev/startline/pkg/core/runnerpod"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -26,7 +26,7 @@ func (a *attempt) deleteUnlessFound(ctx context.Context) error {
 	searching, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
 	// The slack is for the difference between GitHub's clock and this one.
-	search := &github.JobSearch{Runner: a.Runner.Name, CreatedBefore: a.Runner.RemovalAt.Add(removal.ExitTimeout / 2), Through: a.Runner.SearchedThrough}
+	search := &rest.JobSearch{Runner: a.Runner.Name, CreatedBefore: a.Runner.RemovalAt.Add(removal.ExitTimeout / 2), Through: a.Runner.SearchedThrough}
 	target, err := a.targetOf(ctx, a.Runner)
 	if err == nil {
 		var found bool

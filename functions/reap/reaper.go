@@ -18,6 +18,7 @@ import (
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime"
 	"startline.dev/startline/pkg/runtime/batch"
@@ -34,14 +35,15 @@ const (
 // Reaper handles reap's event. Any number may run at once.
 type Reaper struct {
 	*runtime.Deps
-	clients    *github.Clients
+	clients    *rest.Clients
+	runnersFor github.RunnersFor
 	slots      batch.Fair[string]
 	duplicates batch.Group[events.Ref]
 }
 
 // New makes a reaper.
-func New(deps *runtime.Deps, clients *github.Clients) *Reaper {
-	return &Reaper{Deps: deps, clients: clients, slots: batch.Fair[string]{Slots: parallelRemovals}}
+func New(deps *runtime.Deps, clients *rest.Clients, runnersFor github.RunnersFor) *Reaper {
+	return &Reaper{Deps: deps, clients: clients, runnersFor: runnersFor, slots: batch.Fair[string]{Slots: parallelRemovals}}
 }
 
 // Retired removes a runner, unless there is any sign that it has a job.
@@ -128,7 +130,7 @@ func (r *Reaper) removeOrphan(ctx context.Context, ref events.Ref) error {
 	if target.Namespace != ref.Namespace {
 		return nil
 	}
-	if _, err := r.clients.Deregister(ctx, *target, ref.Name, 0); !github.Skippable(err) {
+	if _, err := r.runnersFor(*target).Remove(ctx, *target, ref.Name, 0); !github.Skippable(err) {
 		return err
 	}
 	return nil

@@ -81,7 +81,7 @@ func (a *attempt) askGitHub(ctx context.Context) (_ github.Removal, err error) {
 	}
 	// Only events, which may be forged, say that a Lingering runner's job is over. So ask whether it is busy first.
 	if a.Runner.Reason == record.Lingering && a.Runner.GitHubID != 0 && !a.Container().Ended {
-		registration, err := a.clients.Runner(ctx, a.target, a.Runner.GitHubID)
+		registration, err := a.runnersFor(a.target).Runner(ctx, a.target, a.Runner.GitHubID)
 		if err != nil {
 			return 0, err
 		}
@@ -89,7 +89,7 @@ func (a *attempt) askGitHub(ctx context.Context) (_ github.Removal, err error) {
 			return github.Busy, nil
 		}
 	}
-	return a.clients.Deregister(ctx, a.target, a.Runner.Name, a.Runner.GitHubID)
+	return a.runnersFor(a.target).Remove(ctx, a.target, a.Runner.Name, a.Runner.GitHubID)
 }
 
 // retryable gives GitHub's error if a retry by the Broker may mend it. sweep sends the event again for any other.

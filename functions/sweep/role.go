@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"startline.dev/startline/pkg/events"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/runtime"
 )
 
@@ -10,7 +11,7 @@ func Role(rt *runtime.Runtime) error {
 	if err := rt.NeedSinkAndCluster(); err != nil {
 		return err
 	}
-	sweeper, err := New(rt.Deps, rt.GitHub)
+	sweeper, err := New(rt.Deps, rest.New(rt.GitHub))
 	if err != nil {
 		return err
 	}

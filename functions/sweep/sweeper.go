@@ -19,7 +19,7 @@ import (
 	"startline.dev/startline/pkg/core/plan"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/runtime"
 	"startline.dev/startline/pkg/runtime/batch"
 )
@@ -35,7 +35,7 @@ const (
 // Sweeper handles sweep's events.
 type Sweeper struct {
 	*runtime.Deps
-	clients  *github.Clients
+	clients  *rest.Clients
 	metadata metadata.Interface
 	// runs keeps sweeps, and counts of dead letters, from overlapping.
 	runs        batch.Group[string]
@@ -43,7 +43,7 @@ type Sweeper struct {
 }
 
 // New makes a sweeper.
-func New(in *runtime.Deps, clients *github.Clients) (*Sweeper, error) {
+func New(in *runtime.Deps, clients *rest.Clients) (*Sweeper, error) {
 	client, err := metadata.NewForConfigAndClient(in.Kube.Config, in.Kube.HTTP)
 	return &Sweeper{Deps: in, clients: clients, metadata: client}, err
 }

@@ -41,7 +41,7 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		}
 		ctx, cancel := answerContext(cmd)
 		defer cancel()
-		facts, err := doctor.Gather(ctx, cluster, newHub(cluster), time.Now())
+		facts, err := doctor.Gather(ctx, cluster, githubClients(cluster), time.Now())
 		if err != nil {
 			return fmt.Errorf("examining the cluster: %w", err)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 const (
@@ -31,9 +32,9 @@ func (f *clusterFlags) cluster(notes io.Writer) (*overview.Cluster, error) {
 	return &overview.Cluster{Kube: client, SystemNamespace: f.systemNamespace, Namespace: f.namespace, Narrowed: narrowed}, err
 }
 
-// newHub reaches GitHub with the credentials that the operator may read.
-func newHub(cluster *overview.Cluster) *github.Clients {
-	return github.New(github.Options{Kube: cluster.Kube, Namespace: cluster.SystemNamespace})
+// githubClients reaches GitHub with the credentials that the operator may read.
+func githubClients(cluster *overview.Cluster) *rest.Clients {
+	return rest.New(github.New(github.Options{Kube: cluster.Kube, Namespace: cluster.SystemNamespace}))
 }
 
 // answerContext also keeps the services' log lines out of the answer.

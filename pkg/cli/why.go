@@ -43,7 +43,7 @@ died, and 0 if it is starting, running or finished.`,
 		}
 		ctx, cancel := answerContext(cmd)
 		defer cancel()
-		facts, err := explain.Gather(ctx, cluster, newHub(cluster), query, time.Now())
+		facts, err := explain.Gather(ctx, cluster, githubClients(cluster), query, time.Now())
 		if err != nil {
 			return err
 		}

@@ -1,5 +1,6 @@
-// Package github makes startline's calls to GitHub. It reads credentials, keeps each to its own host,
-// paces writes, and shares GitHub's rate limits with the other services through Leases.
+// Package github holds what every protocol of GitHub's shares. It reads credentials, keeps each to its own
+// host, paces writes, and shares rate limits with the other services through Leases. The calls themselves are
+// in the packages below it, behind the interface Runners.
 package github
 
 import (
@@ -16,7 +17,7 @@ import (
 	"startline.dev/startline/pkg/kube"
 )
 
-// Options configure a Clients.
+// Options configure Clients.
 type Options struct {
 	Kube *kube.Client
 	// Namespace holds the credentials and their Leases.
@@ -30,7 +31,7 @@ type Options struct {
 
 // Clients reaches every GitHub that a credential names. It is safe for concurrent use.
 type Clients struct {
-	options Options
+	Options
 	// turn spreads calls over a pool's credentials.
 	turn atomic.Uint64
 
@@ -38,58 +39,24 @@ type Clients struct {
 	accounts map[string]*account
 }
 
-// New makes a Clients. It reads nothing until it is used.
+// New makes Clients, which read nothing until they are used.
 func New(options Options) *Clients {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	return &Clients{options: options, accounts: map[string]*account{}}
-}
-
-// Target is a place where runners register, with the credentials that may be used there.
-type Target struct {
-	// Namespace is the pool's, which a credential may refuse.
-	Namespace   string
-	URL         string
-	Credentials []string
-}
-
-// TargetOf gives a pool's Target.
-func TargetOf(pool *v1alpha1.RunnerPool) Target {
-	return Target{Namespace: pool.Namespace, URL: pool.Spec.GitHub.URL, Credentials: pool.Spec.GitHub.Credentials}
+	return &Clients{Options: options, accounts: map[string]*account{}}
 }
 
 // Usable is nil if any credential is well-formed, allowed and for the target's host. It does not call GitHub.
 func (h *Clients) Usable(ctx context.Context, target Target) error {
-	return h.withAny(ctx, target, 0, func(*Session) error { return nil })
-}
-
-// Budget is nil if Register could call GitHub now. It spends nothing.
-func (h *Clients) Budget(ctx context.Context, target Target) error {
-	return h.withAny(ctx, target, 0, func(s *Session) error {
-		if err := s.barred(ctx, registering); err != nil {
-			return err
-		}
-		return s.account.paced(s.account.paces[registering].next(s.now()))
-	})
-}
-
-// Spare is how many registrations the target's credentials could begin now, counted up to limit.
-func (h *Clients) Spare(ctx context.Context, target Target, limit int) int {
-	spare := 0
-	for _, credential := range target.Credentials {
-		if s, err := h.Open(ctx, target, credential); err == nil && s.barred(ctx, registering) == nil {
-			spare += min(s.account.paces[registering].spare(s.now()), limit)
-		}
-	}
-	return min(spare, limit)
+	return h.Try(ctx, target, func(*Session) error { return nil })
 }
 
 // Open binds one of the target's credentials to its scope. It does not call GitHub.
 func (h *Clients) Open(ctx context.Context, target Target, credential string) (*Session, error) {
 	where, err := scope.Parse(target.URL)
 	if err != nil {
-		return nil, refusal(URLInvalid, "github.url is wrong: %v.", err)
+		return nil, Refusal(URLInvalid, "github.url is wrong: %v.", err).WithFix("Make the pool again with another URL.")
 	}
 	account := h.account(credential)
 	client, err := account.load(ctx, secretLifetime)
@@ -99,26 +66,30 @@ func (h *Clients) Open(ctx context.Context, target Target, credential string) (*
 	if err := client.admits(target.Namespace, where.Server); err != nil {
 		return nil, err
 	}
-	return &Session{Scope: where, clients: h, namespace: target.Namespace, account: account, client: client}, nil
+	return &Session{Scope: where, namespace: target.Namespace, account: account, client: client}, nil
 }
 
 func (h *Clients) account(name string) *account {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.accounts[name] == nil {
-		h.accounts[name] = newAccount(name, h.options)
+		h.accounts[name] = newCredentialState(name, h.Options)
 	}
 	return h.accounts[name]
 }
 
-// withNext is withAny, starting at another credential each time.
-func (h *Clients) withNext(ctx context.Context, target Target, use func(*Session) error) error {
-	return h.withAny(ctx, target, h.turn.Add(1)-1, use)
+// Try calls use with one of the target's credentials after another, until one is neither refused nor made to
+// wait. A call that failed in another way may have taken effect, so it is not repeated.
+func (h *Clients) Try(ctx context.Context, target Target, use func(*Session) error) error {
+	return h.tryFrom(ctx, target, 0, use)
 }
 
-// withAny tries credentials until one is neither refused nor made to wait. A call that failed in another
-// way may have taken effect, so it is not repeated.
-func (h *Clients) withAny(ctx context.Context, target Target, first uint64, use func(*Session) error) error {
+// TryNext is Try, starting at another credential each time, which spreads the load.
+func (h *Clients) TryNext(ctx context.Context, target Target, use func(*Session) error) error {
+	return h.tryFrom(ctx, target, h.turn.Add(1)-1, use)
+}
+
+func (h *Clients) tryFrom(ctx context.Context, target Target, first uint64, use func(*Session) error) error {
 	count := uint64(len(target.Credentials))
 	faults := make([]error, count)
 	for n := range count {
@@ -134,7 +105,8 @@ func (h *Clients) withAny(ctx context.Context, target Target, first uint64, use 
 	return MostHopeful(faults)
 }
 
-// MostHopeful sums up the faults of a pool's credentials: the shortest wait, else a passing fault, else the first.
+// MostHopeful picks, from the errors of a pool's credentials, the one that will end soonest: the shortest
+// wait, else a temporary error, else the first.
 func MostHopeful(faults []error) error {
 	var soonest *WaitError
 	var passing error
@@ -151,7 +123,17 @@ func MostHopeful(faults []error) error {
 	case passing != nil:
 		return passing
 	case len(faults) == 0:
-		return refusal(CredentialMissing, "github.credentials is empty. Name a Secret that holds a token or an App.")
+		return Refusal(CredentialMissing, "github.credentials is empty.").
+			WithFix("Name a Secret that holds a token or an App.")
 	}
 	return faults[0]
+}
+
+// ForgetOwnGroup takes a group out of a pool's status, which lets a deleted pool go.
+func (h *Clients) ForgetOwnGroup(ctx context.Context, pool *v1alpha1.RunnerPool, name string) error {
+	return h.Kube.ChangePoolStatus(ctx, pool, func(p *v1alpha1.RunnerPool) bool {
+		recorded := p.Status.OwnGroup == name
+		p.Status.OwnGroup = ""
+		return recorded
+	})
 }

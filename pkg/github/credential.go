@@ -62,7 +62,8 @@ func parseCredential(name string, data secretData) (credential, error) {
 	c.server, serverErr = data.server()
 	c.roots, rootsErr = data.roots()
 	if err := cmp.Or(data.checkKind(), appErr, serverErr, rootsErr); err != nil {
-		return credential{}, refusal(CredentialInvalid, "Secret %s is not a valid credential: %v.", name, err)
+		return credential{}, Refusal(CredentialInvalid, "Secret %s is not a valid credential: %v.", name, err).
+			WithFix("Correct the Secret; docs/install.md lists its keys.")
 	}
 	return c, nil
 }
@@ -136,10 +137,11 @@ func (d secretData) roots() (*x509.CertPool, error) {
 func (c credential) admits(namespace string, server scope.Server) error {
 	switch {
 	case len(c.namespaces) > 0 && !slices.Contains(c.namespaces, namespace):
-		return refusal(NamespaceNotAllowed, "Secret %s does not serve pools in namespace %s. Add the namespace to its key %s.", c.name, namespace, keyNamespaces)
+		return Refusal(NamespaceNotAllowed, "Secret %s does not serve pools in namespace %s.", c.name, namespace).
+			WithFix("Add the namespace to its key %s.", keyNamespaces)
 	case server != c.server:
-		return refusal(HostMismatch, "Secret %s is for %s, but github.url names %s. Set the Secret's key %s, or use another credential.",
-			c.name, c.server.Web(), server.Web(), keyURL)
+		return Refusal(HostMismatch, "Secret %s is for %s, but github.url names %s.", c.name, c.server.Web(), server.Web()).
+			WithFix("Set the Secret's key %s, or use another credential.", keyURL)
 	}
 	return nil
 }

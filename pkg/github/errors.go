@@ -37,8 +37,21 @@ type AccessError struct {
 
 func (e *AccessError) Error() string { return strings.TrimSpace(e.Message + " " + e.Fix) }
 
-func refusal(reason, format string, args ...any) error {
+// Refusal makes an AccessError with a cause.
+func Refusal(reason, format string, args ...any) *AccessError {
 	return &AccessError{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// WithFix adds what the operator should do.
+func (e *AccessError) WithFix(format string, args ...any) error {
+	e.Fix = fmt.Sprintf(format, args...)
+	return e
+}
+
+// Refused gives the AccessError in err, or nil.
+func Refused(err error) *AccessError {
+	refused, _ := errors.AsType[*AccessError](err)
+	return refused
 }
 
 // WaitError means that a credential has no budget until a known time.
@@ -65,16 +78,16 @@ func Skippable(err error) bool {
 // statusError is a refusal whose meaning depends on the endpoint.
 type statusError struct {
 	status  int
-	call    string
+	request string
 	message string
 }
 
 func (e *statusError) Error() string {
-	return fmt.Sprintf("GitHub answered %s with %d: %s", e.call, e.status, e.message)
+	return fmt.Sprintf("GitHub answered %s with %d: %s", e.request, e.status, e.message)
 }
 
-// answerIn gives GitHub's status and message, or 0 if err is of another kind.
-func answerIn(err error) (status int, message string) {
+// StatusOf gives GitHub's status and message, or 0 if err is of another kind.
+func StatusOf(err error) (status int, message string) {
 	if answer, ok := errors.AsType[*statusError](err); ok {
 		return answer.status, answer.message
 	}
@@ -83,32 +96,12 @@ func answerIn(err error) (status int, message string) {
 
 // NotFound tells whether GitHub answered 404, as it also does for what a credential may not see.
 func NotFound(err error) bool {
-	status, _ := answerIn(err)
+	status, _ := StatusOf(err)
 	return status == http.StatusNotFound
 }
 
 // Unavailable tells whether GitHub answered that a thing is missing or forbidden, so that asking again soon is useless.
 func Unavailable(err error) bool {
-	status, _ := answerIn(err)
+	status, _ := StatusOf(err)
 	return status >= http.StatusBadRequest && status < http.StatusInternalServerError
-}
-
-// explain turns the refusal of a call about the scope's runners into an AccessError.
-func (s *Session) explain(err error) error {
-	needs := "the organization permission Self-hosted runners: write, or a classic token with admin:org"
-	switch {
-	case s.Scope.Enterprise != "":
-		needs = "a classic token with manage_runners:enterprise"
-	case s.Scope.Repository != "":
-		needs = "the repository permission Administration: write, or an admin's classic token with repo"
-	}
-	switch status, message := answerIn(err); status {
-	case http.StatusForbidden:
-		return refusal(PermissionDenied, "GitHub does not let Secret %s manage the runners of %s (%q). It needs %s.",
-			s.Credential(), s.Scope.Path(), message, needs)
-	case http.StatusNotFound:
-		return refusal(ScopeNotFound, "GitHub does not show the runners of %s to Secret %s. Check github.url, and that the credential has %s.",
-			s.Scope.Path(), s.Credential(), needs)
-	}
-	return err
 }

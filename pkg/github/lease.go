@@ -123,7 +123,7 @@ func encodePools(pools []KnownPool) string {
 
 // Leases reads the state of every credential that has one.
 func (h *Clients) Leases(ctx context.Context) ([]LeaseState, error) {
-	list, err := h.options.Kube.Leases(h.options.Namespace).List(ctx, metav1.ListOptions{LabelSelector: leaseLabel + "=" + leaseLabelValue})
+	list, err := h.Kube.Leases(h.Namespace).List(ctx, metav1.ListOptions{LabelSelector: leaseLabel + "=" + leaseLabelValue})
 	if err != nil {
 		return nil, fmt.Errorf("listing the credentials' Leases: %w", err)
 	}

@@ -35,8 +35,8 @@ func (p Pause) merge(other Pause) Pause {
 	return p
 }
 
-func (p Pause) until(kind endpoint) time.Time {
-	if kind == registering {
+func (p Pause) until(kind Endpoint) time.Time {
+	if kind == Registering {
 		return later(p.LimitedUntil, p.RegistrationsLimitedUntil)
 	}
 	return p.LimitedUntil
@@ -51,20 +51,20 @@ func later(a, b time.Time) time.Time {
 
 // limits joins what GitHub told this process with what the Lease says it told the others.
 type limits struct {
-	stored memo[Pause]
+	stored Cache[Pause]
 
 	mu      sync.Mutex
 	known   Pause
 	backoff time.Duration
 
-	// writing lets one call of a refused burst write the Lease for all.
+	// writing makes sure that a burst of refused calls writes the Lease only once.
 	writing sync.Mutex
 	written Pause
 }
 
-// pause goes by what this process knows if the Lease cannot be read.
+// pause gives the limits in force. If the Lease cannot be read, it uses only what this process has seen.
 func (a *account) pause(ctx context.Context, version string) Pause {
-	stored, _ := a.limits.stored.get(ctx, a.name, leaseLifetime, func(ctx context.Context) (Pause, error) {
+	stored, _ := a.limits.stored.Get(ctx, a.name, leaseLifetime, func(ctx context.Context) (Pause, error) {
 		ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 		defer cancel()
 		lease, err := a.options.Kube.Leases(a.options.Namespace).Get(ctx, LeaseName(a.name), metav1.GetOptions{})
@@ -81,8 +81,8 @@ func (a *account) pause(ctx context.Context, version string) Pause {
 	return Pause{version: version}.merge(a.limits.known).merge(stored)
 }
 
-// obey notes a limit here and in the Lease, and gives its end.
-func (a *account) obey(ctx context.Context, version string, l limit) time.Time {
+// recordLimit records a limit in this process and in the Lease, and returns when it ends.
+func (a *account) recordLimit(ctx context.Context, version string, l limit) time.Time {
 	until := a.limits.note(version, l, a.options.Clock.Now())
 	a.limits.writing.Lock()
 	defer a.limits.writing.Unlock()
@@ -115,11 +115,12 @@ func (ls *limits) note(version string, l limit, now time.Time) time.Time {
 	return *until
 }
 
-// relax ends the back-off once a call works after the wait. One that was in flight before it proves nothing.
-func (ls *limits) relax(now time.Time) {
+// resetBackoff resets the back-off when a call succeeds after the limit has ended. A call that began before the
+// limit says nothing about that.
+func (ls *limits) resetBackoff(now time.Time) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if !ls.known.until(registering).After(now) {
+	if !ls.known.until(Registering).After(now) {
 		ls.backoff = 0
 	}
 }

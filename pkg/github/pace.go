@@ -7,17 +7,19 @@ import (
 	"time"
 )
 
-// endpoint is a kind of call that GitHub budgets by itself.
-type endpoint int
+// Endpoint is a kind of call that GitHub budgets by itself.
+type Endpoint int
 
+// The kinds of call. Removing also stands for the rare writes to a runner group.
 const (
-	reading endpoint = iota
-	registering
-	removing
+	Reading Endpoint = iota
+	Registering
+	Removing
 )
 
-// calmPeriod is how long a lowered pace stays. It then regains a tenth of the configured one a minute.
-const calmPeriod = 5 * time.Minute
+// recoveryDelay is how long a pace stays lowered after GitHub has refused a call. After that, it rises by a
+// tenth of the configured pace each minute.
+const recoveryDelay = 5 * time.Minute
 
 // pace is a sliding minute of calls. A call counts from when it is allowed until a minute after its
 // reply, which covers GitHub's minute wherever in between that began.
@@ -42,31 +44,24 @@ const (
 	tooFast
 )
 
-// next is when a call will be allowed, or zero for now.
-func (p *pace) next(now time.Time) time.Time {
+// spare is how many calls would be allowed now or, if none, when the next will be.
+func (p *pace) spare(now time.Time) (calls int, until time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.opening(now)
-}
-
-// spare is how many calls would be allowed now.
-func (p *pace) spare(now time.Time) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.configured <= 0:
-		return math.MaxInt
-	case !p.opening(now).IsZero():
-		return 0
+	if p.configured <= 0 {
+		return math.MaxInt16, until
 	}
-	return p.allowed(now) - len(p.replies) - p.inFlight
+	if until = p.nextAllowed(now); !until.IsZero() {
+		return 0, until
+	}
+	return p.allowed(now) - len(p.replies) - p.inFlight, until
 }
 
-// take is next, and starts a call if it is allowed. finish must follow.
+// take starts a call, after which finish must be called, or else says when one will be allowed.
 func (p *pace) take(now time.Time) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	until := p.opening(now)
+	until := p.nextAllowed(now)
 	if until.IsZero() {
 		p.inFlight++
 	}
@@ -100,11 +95,11 @@ func (p *pace) allowed(now time.Time) int {
 	if p.refusedAt.IsZero() {
 		return p.configured
 	}
-	calmMinutes := int(max(now.Sub(p.refusedAt)-calmPeriod, 0) / time.Minute)
-	return min(p.configured, p.lowered+calmMinutes*max(p.configured/10, 1))
+	recoveredMinutes := int(max(now.Sub(p.refusedAt)-recoveryDelay, 0) / time.Minute)
+	return min(p.configured, p.lowered+recoveredMinutes*max(p.configured/10, 1))
 }
 
-func (p *pace) opening(now time.Time) time.Time {
+func (p *pace) nextAllowed(now time.Time) time.Time {
 	if p.configured <= 0 {
 		return time.Time{}
 	}

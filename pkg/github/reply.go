@@ -24,21 +24,22 @@ const (
 // limitWords tell a limit from a missing permission (403) or an invalid request (422).
 var limitWords = regexp.MustCompile(`(?i)rate limit|abuse|too many requests|too quickly|spammed`)
 
-// reply is GitHub's answer without its data.
-type reply struct {
-	status  int
-	header  http.Header
-	message string
-	// more is true if a page follows, and cursor is its start in a list that has cursors.
-	more   bool
-	cursor string
+// Reply is GitHub's answer without its data.
+type Reply struct {
+	Status int
+	Header http.Header
+	// Cursor starts the next page, in a list that has cursors.
+	Cursor     string
+	Redirected bool
+
+	request, message string
 }
 
 // replyOf reads and closes a response that did not come through go-github.
-func replyOf(response *http.Response) reply {
+func replyOf(response *http.Response) Reply {
 	defer func() { _ = response.Body.Close() }()
 	copied := *response
-	return reply{status: response.StatusCode, header: response.Header, message: messageIn(gogithub.CheckResponse(&copied))}
+	return Reply{Status: response.StatusCode, Header: response.Header, message: messageIn(gogithub.CheckResponse(&copied))}
 }
 
 func messageIn(err error) string {
@@ -66,11 +67,11 @@ type limit struct {
 }
 
 // limit reads the headers itself: go-github misses 429, and waits for the reset when quota remains.
-func (r reply) limit(now time.Time) (limit, bool) {
-	spent := r.header.Get("X-RateLimit-Remaining") == "0"
+func (r Reply) limit(now time.Time) (limit, bool) {
+	spent := r.Header.Get("X-RateLimit-Remaining") == "0"
 	retryAt := r.retryAt(now)
-	l := limit{hourly: spent, registrationsOnly: spent && r.header.Get("X-RateLimit-Resource") == registrationBucket}
-	switch r.status {
+	l := limit{hourly: spent, registrationsOnly: spent && r.Header.Get("X-RateLimit-Resource") == registrationBucket}
+	switch r.Status {
 	case http.StatusTooManyRequests:
 		l.refused = true
 	case http.StatusForbidden:
@@ -90,8 +91,8 @@ func (r reply) limit(now time.Time) (limit, bool) {
 	return l, l.refused || !l.until.IsZero()
 }
 
-func (r reply) retryAt(now time.Time) time.Time {
-	value := r.header.Get("Retry-After")
+func (r Reply) retryAt(now time.Time) time.Time {
+	value := r.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseInt(value, 10, 32); err == nil {
 		return now.Add(time.Duration(max(seconds, 1)) * time.Second)
 	}
@@ -107,16 +108,21 @@ type Quota struct {
 	Reset            time.Time
 }
 
-func (r reply) quota() (Quota, bool) {
-	bucket := r.header.Get("X-RateLimit-Resource")
+func (r Reply) quota() (Quota, bool) {
+	bucket := r.Header.Get("X-RateLimit-Resource")
 	q := Quota{Limit: int(r.number("X-RateLimit-Limit")), Remaining: int(r.number("X-RateLimit-Remaining"))}
 	if reset := r.number("X-RateLimit-Reset"); reset > 0 {
 		q.Reset = time.Unix(reset, 0)
 	}
-	return q, q.Limit > 0 && (bucket == "" || bucket == "core") && r.status != http.StatusUnauthorized
+	return q, q.Limit > 0 && (bucket == "" || bucket == "core") && r.Status != http.StatusUnauthorized
 }
 
-func (r reply) number(header string) int64 {
-	n, _ := strconv.ParseInt(r.header.Get(header), 10, 64)
+func (r Reply) number(header string) int64 {
+	n, _ := strconv.ParseInt(r.Header.Get(header), 10, 64)
 	return n
 }
+
+var jobWords = regexp.MustCompile(`(?i)running a job`)
+
+// MentionsJob tells whether a message of GitHub's says that a runner has a job.
+func MentionsJob(message string) bool { return jobWords.MatchString(message) }

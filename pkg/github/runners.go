@@ -2,17 +2,43 @@ package github
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net/http"
-	"net/url"
-	"regexp"
-
-	gogithub "github.com/google/go-github/v60/github"
+	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/core/placement"
 )
+
+// Runners is a protocol by which runners are registered at GitHub. No method waits for a rate limit: it
+// returns a *WaitError. An *AccessError lasts until the operator acts, and any other error may pass.
+type Runners interface {
+	// Check says whether a pool can register runners. A refusal or a wait is part of the result.
+	Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error)
+	// Budget is how many registrations could begin now, or an error if none can. It spends nothing.
+	Budget(ctx context.Context, target Target) (int, error)
+	// Register makes a runner for one job. It returns ErrNameTaken if GitHub has one of that name.
+	Register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (Registration, error)
+	// Remove deletes a runner by its id or, if that is 0, by its exact name.
+	Remove(ctx context.Context, target Target, name string, id int64) (Removal, error)
+	// Runner says whether a runner is online or busy. It is nil if GitHub has none with that id.
+	Runner(ctx context.Context, target Target, id int64) (*Runner, error)
+	// RemoveGroup deletes a runner group that startline made, unless it has runners, and tells whether it is gone.
+	RemoveGroup(ctx context.Context, target Target, name string) (bool, error)
+}
+
+// RunnersFor chooses the protocol of a target.
+type RunnersFor func(Target) Runners
+
+// Target is a place where runners register, with the credentials that may be used there.
+type Target struct {
+	// Namespace is the pool's, which a credential may refuse.
+	Namespace   string
+	URL         string
+	Credentials []string
+}
+
+// TargetOf gives a pool's Target.
+func TargetOf(pool *v1alpha1.RunnerPool) Target {
+	return Target{Namespace: pool.Namespace, URL: pool.Spec.GitHub.URL, Credentials: pool.Spec.GitHub.Credentials}
+}
 
 // Registration is a runner that GitHub has just made.
 type Registration struct {
@@ -30,7 +56,7 @@ type Runner struct {
 	Online, Busy bool
 }
 
-// Removal is the outcome of Deregister. It is zero beside an error.
+// Removal is the outcome of Remove. It is zero beside an error.
 type Removal int
 
 // The outcomes.
@@ -44,172 +70,12 @@ const (
 	Kept
 )
 
-var jobWords = regexp.MustCompile(`(?i)running a job`)
-
-// Register makes a just-in-time runner, with one call to GitHub. It never waits for budget.
-func (h *Clients) Register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (Registration, error) {
-	var registration Registration
-	err := h.withNext(ctx, TargetOf(pool), func(s *Session) (err error) {
-		if err := s.account.held(subjectOf(pool), s.client.version); err != nil {
-			return err
-		}
-		registration, err = s.register(ctx, pool, name)
-		if refused, ok := errors.AsType[*AccessError](err); ok && refused.Reason != CredentialRejected {
-			s.account.hold(subjectOf(pool), s.client.version, err)
-		}
-		return err
-	})
-	return registration, err
-}
-
-// subjectOf ties a refusal to one generation of a pool, so that an edit is tried at once.
-func subjectOf(pool *v1alpha1.RunnerPool) string {
-	return fmt.Sprint(pool.Namespace, "/", pool.Name, "/", pool.UID, "/", pool.Generation)
-}
-
-func (s *Session) register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (Registration, error) {
-	groupName := placement.Prepare(pool).GroupName()
-	group, err := s.GroupID(ctx, pool)
-	if err != nil {
-		return Registration{}, err
-	}
-	var made gogithub.JITRunnerConfig
-	_, err = s.do(ctx, call{
-		kind: registering, method: http.MethodPost, path: s.runnersPath() + "/generate-jitconfig", result: &made,
-		body: gogithub.GenerateJITConfigRequest{Name: name, RunnerGroupID: group, Labels: placement.Labels(pool)},
-	})
-	status, message := answerIn(err)
-	if !IsDefaultGroup(groupName) && (status == http.StatusNotFound || status == http.StatusUnprocessableEntity) {
-		// The group may be gone, or made anew with another id.
-		s.account.groups.forget(s.groupsKey())
-		if current, err := s.GroupID(ctx, pool); err != nil {
-			return Registration{}, err
-		} else if current != group {
-			return Registration{}, fmt.Errorf("runner group %q has a new id", groupName)
-		}
-	}
-	switch {
-	case status == http.StatusConflict:
-		return Registration{}, ErrNameTaken
-	case status == http.StatusUnprocessableEntity || status == http.StatusBadRequest:
-		return Registration{}, refusal(RegistrationRefused, "GitHub refuses to register a runner in %s with Secret %s (%q). Check the pool's labels and runner group.",
-			s.Scope.Path(), s.Credential(), message)
-	case err != nil:
-		return Registration{}, s.explain(err)
-	case made.GetRunner().GetID() == 0 || made.GetEncodedJITConfig() == "":
-		return Registration{}, errors.New("GitHub's answer to a registration has no runner or no config")
-	}
-	return Registration{ID: made.Runner.GetID(), Config: made.GetEncodedJITConfig(), Credential: s.Credential()}, nil
-}
-
-// Deregister removes a runner by its id or, if that is 0, by its exact name.
-func (h *Clients) Deregister(ctx context.Context, target Target, name string, id int64) (Removal, error) {
-	var removal Removal
-	err := h.withNext(ctx, target, func(s *Session) (err error) {
-		removal, err = s.deregister(ctx, name, id)
-		return err
-	})
-	return removal, err
-}
-
-func (s *Session) deregister(ctx context.Context, name string, id int64) (Removal, error) {
-	if id == 0 {
-		var err error
-		if id, err = s.find(ctx, name); err != nil {
-			return 0, err
-		} else if id == 0 {
-			return Absent, nil
-		}
-	}
-	_, err := s.do(ctx, call{kind: removing, method: http.MethodDelete, path: s.runnerPath(id)})
-	switch status, message := answerIn(err); {
-	case err == nil:
-		return Removed, nil
-	case status == http.StatusUnprocessableEntity && jobWords.MatchString(message):
-		return Busy, nil
-	case status == http.StatusUnprocessableEntity:
-		return Kept, nil
-	case status == http.StatusNotFound:
-		if err = s.seesRunners(ctx); err == nil {
-			return Absent, nil
-		}
-	}
-	return 0, s.explain(err)
-}
-
-// find gives the id of the runner with a name, or 0. GitHub's filter may match loosely.
-func (s *Session) find(ctx context.Context, name string) (int64, error) {
-	if name == "" {
-		return 0, errors.New("a runner needs a name or an id")
-	}
-	runners, err := List(ctx, s, s.runnersPath()+"?name="+url.QueryEscape(name), runnerList.items)
-	for _, runner := range runners {
-		if runner.Name == name {
-			return runner.ID, nil
-		}
-	}
-	return 0, s.explain(err)
-}
-
-// seesRunners tells a 404 for a missing thing from one for lost access.
-func (s *Session) seesRunners(ctx context.Context) error {
-	_, _, err := Get[struct{}](ctx, s, s.runnersPath()+"?per_page=1")
-	return s.explain(err)
-}
-
-// Runner reads one registration. It is nil if GitHub has none with that id.
-func (h *Clients) Runner(ctx context.Context, target Target, id int64) (*Runner, error) {
-	var runner *Runner
-	err := h.withNext(ctx, target, func(s *Session) (err error) {
-		if runner, err = s.Runner(ctx, id); runner == nil && err == nil {
-			return s.seesRunners(ctx)
-		}
-		return err
-	})
-	return runner, err
-}
-
-// Runner reads one registration. It is nil for a 404, which means "gone" only if the session can list runners.
-func (s *Session) Runner(ctx context.Context, id int64) (*Runner, error) {
-	listed, _, err := Get[listedRunner](ctx, s, s.runnerPath(id))
-	switch {
-	case NotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, s.explain(err)
-	}
-	return new(listed.runner()), nil
-}
-
-// Runners reads one page of the scope's registrations, counted from 1.
-func (s *Session) Runners(ctx context.Context, number int) ([]Runner, Page, error) {
-	list, page, err := Get[runnerList](ctx, s, PagePath(s.runnersPath(), number))
-	return list.items(), page, s.explain(err)
-}
-
-func (s *Session) runnersPath() string { return s.Scope.Path() + "/actions/runners" }
-
-func (s *Session) runnerPath(id int64) string { return fmt.Sprintf("%s/%d", s.runnersPath(), id) }
-
-type listedRunner struct {
-	ID     int64  `json:"id"`
-	Name   string `json:"name"`
-	Status string `json:"status"`
-	Busy   bool   `json:"busy"`
-}
-
-func (r listedRunner) runner() Runner {
-	return Runner{ID: r.ID, Name: r.Name, Online: r.Status == "online", Busy: r.Busy}
-}
-
-type runnerList struct {
-	Runners []listedRunner `json:"runners"`
-}
-
-func (l runnerList) items() []Runner {
-	runners := make([]Runner, len(l.Runners))
-	for i, listed := range l.Runners {
-		runners[i] = listed.runner()
-	}
-	return runners
+// OwnGroup is a runner group that startline made, or was about to. The credential's Lease keeps it, so that
+// the group is removed even if its pool vanishes.
+type OwnGroup struct {
+	Name      string    `json:"name"`
+	Namespace string    `json:"namespace"`
+	Pool      string    `json:"pool"`
+	URL       string    `json:"url"`
+	At        time.Time `json:"at"`
 }

@@ -5,8 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
-	"strings"
 	"time"
 
 	gogithub "github.com/google/go-github/v60/github"
@@ -18,18 +18,22 @@ import (
 type Session struct {
 	Scope scope.Scope
 
-	clients   *Clients
 	namespace string
 	account   *account
-	client    *client
-	meter     Meter
+	client    *connection
 }
+
+// Version changes whenever the credential's Secret does.
+func (s *Session) Version() string { return s.client.version }
 
 // Credential names the session's Secret.
 func (s *Session) Credential() string { return s.account.name }
 
 // IsApp tells whether the credential is a GitHub App.
 func (s *Session) IsApp() bool { return s.client.app != nil }
+
+// Installation is the id of an App's installation. It is for Apps only.
+func (s *Session) Installation() int64 { return s.client.app.installation }
 
 // Quota is the credential's, as of its last reply in this process.
 func (s *Session) Quota() Quota {
@@ -40,20 +44,53 @@ func (s *Session) Quota() Quota {
 
 func (s *Session) now() time.Time { return s.account.options.Clock.Now() }
 
-// call is one request. Its path is relative to the API's base.
-type call struct {
-	kind         endpoint
-	method, path string
-	body, result any
-	etag         string
+// Call is one request to the REST API.
+type Call struct {
+	Kind Endpoint
+	// AsApp is true if the endpoint wants the App's own signature instead of an installation's token.
+	AsApp bool
+	// ETag makes a read conditional.
+	ETag string
+	// Send makes the request. It may be called again with a new token.
+	Send func(context.Context, *gogithub.Client) (*gogithub.Response, error)
 }
 
-// asApp tells whether the endpoint wants the App's own signature instead of an installation's token.
-func (c call) asApp() bool { return strings.HasPrefix(c.path, "app/") }
+// CanRegister is nil unless GitHub has lately rejected the credential or limited its registrations.
+func (s *Session) CanRegister(ctx context.Context) error { return s.blocked(ctx, Registering) }
 
-// barred is nil unless GitHub has lately rejected the credential, or told it to wait.
-func (s *Session) barred(ctx context.Context, kind endpoint) error {
-	if err := s.account.held(wholeCredential, s.client.version); err != nil {
+// Budget is how many registrations the credential could begin now, or an error if none.
+func (s *Session) Budget(ctx context.Context) (int, error) {
+	if err := s.CanRegister(ctx); err != nil {
+		return 0, err
+	}
+	spare, until := s.account.paces[Registering].spare(s.now())
+	return spare, s.account.waitUntil(until)
+}
+
+// Remember keeps a refusal for a while, so that the same request is not repeated. A new Secret ends that.
+func (s *Session) Remember(subject string, refusal error) {
+	now := s.now()
+	s.account.mu.Lock()
+	defer s.account.mu.Unlock()
+	maps.DeleteFunc(s.account.refusals, func(_ string, r recentRefusal) bool { return !now.Before(r.until) })
+	if r, ok := s.account.refusals[subject]; !ok || r.version != s.Version() {
+		s.account.refusals[subject] = recentRefusal{err: refusal, version: s.Version(), until: now.Add(refusalLifetime)}
+	}
+}
+
+// Remembered gives the refusal that Remember keeps for a subject, or nil.
+func (s *Session) Remembered(subject string) error {
+	s.account.mu.Lock()
+	defer s.account.mu.Unlock()
+	if r := s.account.refusals[subject]; r.version == s.Version() && s.now().Before(r.until) {
+		return r.err
+	}
+	return nil
+}
+
+// blocked is nil unless GitHub has lately rejected the credential, or told it to wait.
+func (s *Session) blocked(ctx context.Context, kind Endpoint) error {
+	if err := s.Remembered(wholeCredential); err != nil {
 		return err
 	}
 	if until := s.account.pause(ctx, s.client.version).until(kind); until.After(s.now()) {
@@ -62,14 +99,14 @@ func (s *Session) barred(ctx context.Context, kind endpoint) error {
 	return nil
 }
 
-// do makes a call, and repeats it if the Secret turns out to have been rotated.
-func (s *Session) do(ctx context.Context, c call) (reply, error) {
+// Do makes a call, and repeats it if the Secret turns out to have been rotated.
+func (s *Session) Do(ctx context.Context, c Call) (Reply, error) {
 	answer, err := s.attempt(ctx, c)
 	if rejected, ok := errors.AsType[*AccessError](err); !ok || rejected.Reason != CredentialRejected {
 		return answer, err
 	}
 	maxAge := time.Duration(0)
-	if answer.status == 0 {
+	if answer.Status == 0 {
 		// The rejection is only remembered, and the Secret was read again at the time.
 		maxAge = faultLifetime
 	}
@@ -78,7 +115,7 @@ func (s *Session) do(ctx context.Context, c call) (reply, error) {
 		return answer, err
 	}
 	if err := fresh.admits(s.namespace, s.Scope.Server); err != nil {
-		return reply{}, err
+		return Reply{}, err
 	}
 	rotated := *s
 	rotated.client = fresh
@@ -86,28 +123,28 @@ func (s *Session) do(ctx context.Context, c call) (reply, error) {
 }
 
 // attempt makes a call if the pace and GitHub's limits allow it.
-func (s *Session) attempt(ctx context.Context, c call) (reply, error) {
-	if err := s.barred(ctx, c.kind); err != nil {
-		return reply{}, err
+func (s *Session) attempt(ctx context.Context, c Call) (Reply, error) {
+	if err := s.blocked(ctx, c.Kind); err != nil {
+		return Reply{}, err
 	}
-	pace, result := s.account.paces[c.kind], notCounted
-	if err := s.account.paced(pace.take(s.now())); err != nil {
-		return reply{}, err
+	pace, result := s.account.paces[c.Kind], notCounted
+	if err := s.account.waitUntil(pace.take(s.now())); err != nil {
+		return Reply{}, err
 	}
 	defer func() { pace.finish(s.now(), result) }()
 	select {
 	case s.account.slots <- struct{}{}:
 		defer func() { <-s.account.slots }()
 	case <-ctx.Done():
-		return reply{}, ctx.Err()
+		return Reply{}, ctx.Err()
 	}
 	// The calls that held the slots may have been refused meanwhile.
-	if err := s.barred(ctx, c.kind); err != nil {
-		return reply{}, err
+	if err := s.blocked(ctx, c.Kind); err != nil {
+		return Reply{}, err
 	}
 	answer, err := s.authenticated(ctx, c)
 	if l, limited := answer.limit(s.now()); limited {
-		until := s.account.obey(ctx, s.client.version, l)
+		until := s.account.recordLimit(ctx, s.client.version, l)
 		if l.refused {
 			if !l.hourly {
 				result = tooFast
@@ -122,40 +159,40 @@ func (s *Session) attempt(ctx context.Context, c call) (reply, error) {
 }
 
 // interpret gives the error of a call that no limit refused.
-func (s *Session) interpret(c call, answer reply, err error) error {
-	noToken := errors.As(err, new(*tokenError)) && answer.status < http.StatusInternalServerError
+func (s *Session) interpret(c Call, answer Reply, err error) error {
+	noToken := errors.As(err, new(*tokenError)) && answer.Status < http.StatusInternalServerError
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return refusal(CertificateUntrusted, "The certificate of %s cannot be verified. If a private CA signed it, put that CA in the key %s of Secret %s.",
-			s.client.api.Host, keyCA, s.Credential())
-	case noToken || answer.status == http.StatusUnauthorized && !c.asApp():
+		return Refusal(CertificateUntrusted, "The certificate of %s cannot be verified.", s.client.api.Host).
+			WithFix("If a private CA signed it, put that CA in the key %s of Secret %s.", keyCA, s.Credential())
+	case noToken || answer.Status == http.StatusUnauthorized && !c.AsApp:
 		fix := "The token is wrong, expired or revoked: replace " + keyToken
 		if s.IsApp() {
 			fix = fmt.Sprintf("Check %s, %s and %s, and that the App is installed and not suspended", keyApp, keyInstallation, keyPrivateKey)
 		}
-		err = refusal(CredentialRejected, "GitHub rejects the credential in Secret %s. %s.", s.Credential(), fix)
-		s.account.hold(wholeCredential, s.client.version, err)
+		err = Refusal(CredentialRejected, "GitHub rejects the credential in Secret %s.", s.Credential()).WithFix("%s.", fix)
+		s.Remember(wholeCredential, err)
 		return err
 	case err != nil:
 		return err
-	case answer.status >= http.StatusMultipleChoices && (answer.status != http.StatusNotModified || c.etag == ""):
-		return &statusError{status: answer.status, call: c.method + " " + c.path, message: answer.message}
+	case answer.Status >= http.StatusMultipleChoices && (answer.Status != http.StatusNotModified || c.ETag == ""):
+		return &statusError{status: answer.Status, request: answer.request, message: answer.message}
 	}
-	s.account.limits.relax(s.now())
+	s.account.limits.resetBackoff(s.now())
 	return nil
 }
 
 // authenticated sends a call. An App's token may end before its time, so a 401 earns it one new token.
-func (s *Session) authenticated(ctx context.Context, c call) (reply, error) {
-	if c.asApp() {
+func (s *Session) authenticated(ctx context.Context, c Call) (Reply, error) {
+	if c.AsApp {
 		return s.send(ctx, c, s.client.asApp(), "")
 	}
 	for renewed := false; ; renewed = true {
 		token, forget, err := s.client.bearer(ctx)
 		if refused, ok := errors.AsType[*tokenError](err); ok {
-			return refused.reply, err
+			return refused.Reply, err
 		} else if err != nil {
-			return reply{}, err
+			return Reply{}, err
 		}
 		answer, err := s.send(ctx, c, s.client.transport, token)
 		if quota, stated := answer.quota(); stated {
@@ -163,7 +200,7 @@ func (s *Session) authenticated(ctx context.Context, c call) (reply, error) {
 			s.account.quota = quota
 			s.account.mu.Unlock()
 		}
-		if answer.status != http.StatusUnauthorized || forget == nil {
+		if answer.Status != http.StatusUnauthorized || forget == nil {
 			return answer, err
 		}
 		if forget(); renewed {
@@ -173,40 +210,45 @@ func (s *Session) authenticated(ctx context.Context, c call) (reply, error) {
 }
 
 // send fails only if no answer came, or a good one cannot be read.
-func (s *Session) send(ctx context.Context, c call, transport http.RoundTripper, token string) (reply, error) {
-	if deadline, ok := ctx.Deadline(); ok && c.kind == registering && time.Until(deadline) < RegistrationTime {
-		return reply{}, s.account.paced(s.now().Add(time.Second))
+func (s *Session) send(ctx context.Context, c Call, transport http.RoundTripper, token string) (Reply, error) {
+	if deadline, ok := ctx.Deadline(); ok && c.Kind == Registering && time.Until(deadline) < RegistrationTime {
+		return Reply{}, s.account.waitUntil(s.now().Add(time.Second))
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	sent := &callTransport{token: token, etag: c.ETag, next: transport}
 	// A go-github client that has seen a limit makes up refusals of its own, so none is used twice.
-	api := gogithub.NewClient(&http.Client{Transport: transport, CheckRedirect: checkRedirect})
+	api := gogithub.NewClient(&http.Client{Transport: sent, CheckRedirect: checkRedirect})
 	api.BaseURL = s.client.api
-	request, err := api.NewRequest(c.method, c.path, c.body)
-	if err != nil {
-		return reply{}, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	if c.etag != "" {
-		request.Header.Set("If-None-Match", c.etag)
-	}
-	response, err := api.Do(ctx, request, c.result)
+	response, err := c.Send(ctx, api)
 	if response == nil {
-		return reply{}, fmt.Errorf("calling GitHub: %w", err)
+		return Reply{}, fmt.Errorf("calling GitHub: %w", err)
 	}
-	if strings.HasPrefix(c.path, s.runnersPath()) {
-		if response.Request != nil && response.Request.Response != nil {
-			s.account.moved.Store(s.Scope, true)
-		} else {
-			s.account.moved.Delete(s.Scope)
-		}
+	answer := Reply{
+		Status: response.StatusCode, Header: response.Header, message: messageIn(err), request: sent.requests[0],
+		Cursor: response.Cursor, Redirected: len(sent.requests) > 1,
 	}
-	answer := reply{status: response.StatusCode, header: response.Header, message: messageIn(err), cursor: response.Cursor}
-	answer.more = strings.Contains(response.Header.Get("Link"), `rel="next"`)
-	if err != nil && answer.status < http.StatusMultipleChoices {
-		return answer, fmt.Errorf("reading GitHub's answer to %s %s: %w", c.method, c.path, err)
+	if err != nil && answer.Status < http.StatusMultipleChoices {
+		return answer, fmt.Errorf("reading GitHub's answer to %s: %w", answer.request, err)
 	}
 	return answer, nil
+}
+
+// callTransport adds one call's headers, and notes its requests. There are several after a redirect.
+type callTransport struct {
+	token, etag string
+	next        http.RoundTripper
+	requests    []string
+}
+
+func (t *callTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	t.requests = append(t.requests, request.Method+" "+request.URL.Path)
+	request = request.Clone(request.Context())
+	if t.token != "" {
+		request.Header.Set("Authorization", "Bearer "+t.token)
+	}
+	if t.etag != "" {
+		request.Header.Set("If-None-Match", t.etag)
+	}
+	return t.next.RoundTrip(request)
 }

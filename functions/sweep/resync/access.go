@@ -12,13 +12,14 @@ import (
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // groupsInterval is how often runner groups are read when that cannot be free.
 const groupsInterval = 10 * time.Minute
 
-func (p *pass) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, checked github.Checked, fault error) {
-	access, err := github.AccessOf(pool, checked, fault)
+func (p *pass) reportAccess(ctx context.Context, pool *v1alpha1.RunnerPool, checked rest.Checked, fault error) {
+	access, err := rest.AccessOf(pool, checked, fault)
 	if err != nil {
 		p.fail(ctx, "checking pool "+record.PoolRef(pool).String(), err)
 		return
@@ -38,16 +39,16 @@ func (s *scopeSync) checkAccess(ctx context.Context) {
 	}
 	read, complete := due || s.session.GroupsCached(), true
 	for _, pool := range shuffled(s.pools) {
-		checked, err := github.LastChecked(pool.RunnerPool), error(nil)
+		checked, err := rest.LastChecked(pool.RunnerPool), error(nil)
 		if read {
-			var fresh github.Checked
+			var fresh rest.Checked
 			if fresh, err = session.CheckPool(ctx, pool.RunnerPool); err == nil {
 				checked = fresh
 			}
 			complete = complete && (err == nil || errors.As(err, new(*github.AccessError)))
 		}
 		// The default group is registered in without a lookup, so failing to read it is no fault of the pool's.
-		if err == nil || !github.NeedsGroup(pool.RunnerPool) {
+		if err == nil || !rest.NeedsGroup(pool.RunnerPool) {
 			err = s.registrationLimit(ctx, pool.RunnerPool)
 		}
 		s.reportAccess(ctx, pool.RunnerPool, checked, err)
@@ -60,7 +61,7 @@ func (s *scopeSync) checkAccess(ctx context.Context) {
 func (s *scopeSync) groupsDue() bool {
 	unsettled := func(pool *placement.Pool) bool {
 		access := pool.Status.Access
-		return github.NeedsGroup(pool.RunnerPool) &&
+		return rest.NeedsGroup(pool.RunnerPool) &&
 			(access == nil || access.ObservedGeneration != pool.Generation || access.Reason != "" || access.RateLimitedUntil != nil)
 	}
 	if name := s.session.Scope.Repository; name != "" {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 const scopeLifetime = 24 * time.Hour
@@ -58,7 +59,7 @@ type checkpoint struct {
 	lease github.LeaseState
 	now   time.Time
 	// session is nil unless the credential is used.
-	session *github.Session
+	session *rest.Client
 	appHook sync.Once
 
 	mu sync.Mutex

@@ -9,6 +9,7 @@ import (
 
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 const (
@@ -48,7 +49,7 @@ type failedDelivery struct {
 func (s *scopeSync) readDeliveries(ctx context.Context) {
 	readAll := func(hooks []hook) {
 		each(hooks, maxHooks, func(h hook) {
-			s.readHook(ctx, github.HookPath(cmp.Or(h.Owner, s.session.Scope.Path()), h.ID), &h)
+			s.readHook(ctx, rest.HookPath(cmp.Or(h.Owner, s.session.Scope.Path()), h.ID), &h)
 			s.locked(func() { s.progress.Hooks = append(s.progress.Hooks, h) })
 		})
 	}
@@ -59,7 +60,7 @@ func (s *scopeSync) readDeliveries(ctx context.Context) {
 	together(
 		func() {
 			if s.session.IsApp() {
-				s.checkpoint.appHook.Do(func() { s.readHook(ctx, github.AppHook, &s.checkpoint.AppHook) })
+				s.checkpoint.appHook.Do(func() { s.readHook(ctx, rest.AppHook, &s.checkpoint.AppHook) })
 			}
 		},
 		func() { readAll(known) },
@@ -124,7 +125,7 @@ func (s *scopeSync) listFailed(ctx context.Context, path string, h *hook) (faile
 	list := func(onlyFailures bool, after, before int64) (stoppedAt int64, err error) {
 		cursor := ""
 		for range maxDeliveryPages {
-			var page []github.Delivery
+			var page []rest.Delivery
 			page, cursor, err = s.as(readingDeliveries).Deliveries(ctx, path, onlyFailures, cursor)
 			for _, d := range page {
 				if d.ID <= after || s.now.Sub(d.At) > maxDeliveryAge {
@@ -188,7 +189,7 @@ func (s *scopeSync) recoverJobs(ctx context.Context, path string, failed []faile
 		var listed map[int64]bool
 		if job := byRun[id][0].Job; s.serves(job.Repository) {
 			s.locked(func() { s.track(job.Repository).ChangedAt = s.stamp() })
-			listed, _, _ = s.readRun(ctx, runRead{repository: github.Repository{Name: job.Repository, Private: new(!job.Public)}, id: id, purpose: readingJobs})
+			listed, _, _ = s.readRun(ctx, runRead{repository: rest.Repository{Name: job.Repository, Private: new(!job.Public)}, id: id, purpose: readingJobs})
 		}
 		for _, job := range byRun[id] {
 			if !listed[job.Job.ID] && s.now.Sub(job.at) < payloadLifetime {

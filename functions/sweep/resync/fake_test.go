@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -22,7 +22,7 @@ import (
 // Tests change its fields between sweeps.
 type fakeGitHub struct {
 	mu           sync.Mutex
-	repositories []github.Repository
+	repositories []rest.Repository
 	jobs         map[string][]webhook.Job
 	runners      []fakeRunner
 	groups       []json.RawMessage
@@ -47,7 +47,7 @@ type fakeRunner struct {
 }
 
 type fakeDelivery struct {
-	github.Delivery
+	rest.Delivery
 	Request struct {
 		Payload webhook.Payload `json:"payload"`
 	} `json:"request"`
@@ -59,7 +59,7 @@ func repositoryName(n int) string { return fmt.Sprintf("acme/r%04d", n) }
 func (g *fakeGitHub) addRepositories(count int, now time.Time) {
 	for n := range count {
 		pushed := now.Add(-time.Duration(n+1) * time.Hour)
-		g.repositories = append(g.repositories, github.Repository{Name: repositoryName(n), Private: new(true), PushedAt: pushed})
+		g.repositories = append(g.repositories, rest.Repository{Name: repositoryName(n), Private: new(true), PushedAt: pushed})
 	}
 }
 
@@ -112,17 +112,17 @@ func first[T any](items []T, wanted func(T) bool) any {
 // find gives nil for a 404.
 func (g *fakeGitHub) find(w http.ResponseWriter, r *http.Request) any {
 	parts := strings.Split(strings.TrimPrefix(r.URL.Path, "/api/v3/"), "/")
-	name, rest := parts[1], parts[2:]
+	name, tail := parts[1], parts[2:]
 	if parts[0] == "repos" {
-		name, rest = parts[1]+"/"+parts[2], parts[3:]
+		name, tail = parts[1]+"/"+parts[2], parts[3:]
 	}
 	var id int64
-	for i, part := range rest {
+	for i, part := range tail {
 		if n, err := strconv.ParseInt(part, 10, 64); err == nil {
-			id, rest[i] = n, "N"
+			id, tail[i] = n, "N"
 		}
 	}
-	switch route := strings.Join(rest, "/"); {
+	switch route := strings.Join(tail, "/"); {
 	case route == "actions/runners":
 		return map[string]any{"runners": paged(w, r, slices.DeleteFunc(slices.Clone(g.runners), func(r fakeRunner) bool { return r.shifted }))}
 	case route == "actions/runners/N":
@@ -134,13 +134,13 @@ func (g *fakeGitHub) find(w http.ResponseWriter, r *http.Request) any {
 	case route == "repos":
 		sorted := slices.Clone(g.repositories)
 		if r.URL.Query().Get("sort") == "pushed" {
-			slices.SortStableFunc(sorted, func(a, b github.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
+			slices.SortStableFunc(sorted, func(a, b rest.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
 		}
 		return paged(w, r, sorted)
 	case route == "hooks" && g.deliveries != nil:
 		return json.RawMessage(`[{"id": 1, "events": ["workflow_job"]}]`)
 	case route == "hooks/N/deliveries":
-		var listed []github.Delivery
+		var listed []rest.Delivery
 		for _, d := range slices.Backward(g.deliveries) {
 			listed = append(listed, d.Delivery)
 		}
@@ -160,7 +160,7 @@ func (g *fakeGitHub) find(w http.ResponseWriter, r *http.Request) any {
 }
 
 // runsOf gives the newest first. A run is in progress while its jobs differ in status.
-func (g *fakeGitHub) runsOf(name, status string) (runs []github.Run) {
+func (g *fakeGitHub) runsOf(name, status string) (runs []rest.Run) {
 	statuses := map[int64]string{}
 	for _, job := range g.jobs[name] {
 		if statuses[job.RunID] = cmp.Or(statuses[job.RunID], job.Status); statuses[job.RunID] != job.Status {
@@ -169,7 +169,7 @@ func (g *fakeGitHub) runsOf(name, status string) (runs []github.Run) {
 	}
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(statuses))) {
 		if status == "" || status == statuses[id] {
-			runs = append(runs, github.Run{ID: id, Status: statuses[id], Repository: github.Repository{Name: name, Private: new(true)}})
+			runs = append(runs, rest.Run{ID: id, Status: statuses[id], Repository: rest.Repository{Name: name, Private: new(true)}})
 		}
 	}
 	return runs

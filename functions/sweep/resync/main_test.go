@@ -16,6 +16,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 	"startline.dev/startline/test/kubetest"
 )
@@ -37,7 +38,7 @@ type fixture struct {
 	clock     *clocktesting.FakeClock
 	// cold starts a new process for each sweep.
 	cold   bool
-	warm   *github.Clients
+	warm   *rest.Clients
 	lastID int64
 }
 
@@ -84,8 +85,8 @@ func (f *fixture) token(name string) {
 	f.must(err)
 }
 
-func (f *fixture) clients() *github.Clients {
-	return github.New(github.Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock})
+func (f *fixture) clients() *rest.Clients {
+	return rest.New(github.New(github.Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock}))
 }
 
 // add makes a job in a run of its own, with no webhook.

@@ -1,6 +1,6 @@
 package resync
 
-import "startline.dev/startline/pkg/github"
+import "startline.dev/startline/pkg/github/rest"
 
 // maxCalls bounds each purpose in one sweep, since free calls may count towards GitHub's secondary limits.
 const maxCalls = 400
@@ -22,7 +22,7 @@ func (c *checkpoint) roomLocked(p purpose) int {
 
 // meter charges for a call before it is made, and refunds a free one. A call that finds no room waits for
 // the open ones, which may turn out to be free.
-func (c *checkpoint) meter(p purpose) github.Meter {
+func (c *checkpoint) meter(p purpose) rest.Meter {
 	count := func(made, charged, open int) {
 		spent := c.spent[p]
 		c.spent[p] = spending{spent.made + made, spent.charged + charged, spent.open + open}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"startline.dev/startline/pkg/core/placement"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // recentCount is the number of most recently active repositories that are watched.
@@ -16,7 +16,7 @@ const recentCount = 10
 // catalog is the repositories that a scope's pools may serve.
 type catalog struct {
 	// all is in a steady order. If paged, it is empty and the round reads GitHub's listing instead.
-	all   []github.Repository
+	all   []rest.Repository
 	paged bool
 }
 
@@ -28,13 +28,13 @@ func (s *scopeSync) isOrganization() bool {
 }
 
 // named gives the repositories that the pools list, and whether any pool serves a whole organisation.
-func (s *scopeSync) named() (named []github.Repository, all bool) {
-	byKey := map[string]github.Repository{}
+func (s *scopeSync) named() (named []rest.Repository, all bool) {
+	byKey := map[string]rest.Repository{}
 	for _, pool := range s.pools {
 		searched := pool.Searched()
 		all = all || len(searched) == 0 && s.isOrganization()
 		for _, name := range searched {
-			if r := (github.Repository{Name: name}); s.serves(name) {
+			if r := (rest.Repository{Name: name}); s.serves(name) {
 				byKey[strings.ToLower(name)] = r
 			}
 		}
@@ -42,7 +42,7 @@ func (s *scopeSync) named() (named []github.Repository, all bool) {
 	return slices.SortedFunc(maps.Values(byKey), byName), all
 }
 
-func byName(a, b github.Repository) int {
+func byName(a, b rest.Repository) int {
 	return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name))
 }
 
@@ -50,7 +50,7 @@ func byName(a, b github.Repository) int {
 // GitHub does not say which are in an enterprise, so there a pool must list it.
 func (s *scopeSync) serves(name string) bool {
 	owner, _, _ := strings.Cut(name, "/")
-	if !github.ValidRepository(name) || s.isOrganization() && !strings.EqualFold(owner, s.session.Scope.Owner) {
+	if !rest.ValidRepository(name) || s.isOrganization() && !strings.EqualFold(owner, s.session.Scope.Owner) {
 		return false
 	}
 	return slices.ContainsFunc(s.pools, func(pool *placement.Pool) bool {
@@ -69,8 +69,8 @@ func (s *scopeSync) readCatalog(ctx context.Context) catalog {
 		var more bool
 		listed, more, err = s.as(listingLikely).Repositories(ctx, "pushed", 1)
 		s.fail(ctx, "listing the repositories of "+s.session.Scope.Path(), err)
-		listed = slices.DeleteFunc(listed, func(r github.Repository) bool { return r.Archived || !s.serves(r.Name) })
-		slices.SortStableFunc(listed, func(a, b github.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
+		listed = slices.DeleteFunc(listed, func(r rest.Repository) bool { return r.Archived || !s.serves(r.Name) })
+		slices.SortStableFunc(listed, func(a, b rest.Repository) int { return b.PushedAt.Compare(a.PushedAt) })
 		if c.paged = all && (err != nil || more); all && !c.paged {
 			c.all = slices.SortedFunc(slices.Values(listed), byName)
 		}

@@ -18,6 +18,7 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 const (
@@ -48,7 +49,7 @@ type Findings struct {
 
 // Run compares the records with GitHub, and returns what it has found by the deadline, which is a real time.
 // Whatever must outlive it is in the Leases.
-func Run(ctx context.Context, clients *github.Clients, snapshot record.Snapshot, now, deadline time.Time) Findings {
+func Run(ctx context.Context, clients *rest.Clients, snapshot record.Snapshot, now, deadline time.Time) Findings {
 	reading, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	leases, err := clients.Leases(reading)
@@ -80,7 +81,7 @@ func Run(ctx context.Context, clients *github.Clients, snapshot record.Snapshot,
 // pass is the state of one Run.
 type pass struct {
 	*index
-	clients *github.Clients
+	clients *rest.Clients
 	known   []*knownPool
 	// began and deadline are real times.
 	began, deadline time.Time

@@ -9,6 +9,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -20,7 +21,7 @@ type runKey struct {
 
 // runRead is a workflow run whose jobs are to be read. It copies what it needs of the shared state.
 type runRead struct {
-	repository github.Repository
+	repository rest.Repository
 	id         int64
 	purpose    purpose
 	// status is empty if the run is not listed.
@@ -77,8 +78,8 @@ func (s *scopeSync) readRuns(ctx context.Context, onlyLate bool) {
 func (s *scopeSync) planRead(key string, r *tracked, id int64, registered map[string]bool) runRead {
 	run, records := r.Runs[id], s.records[runKey{key, id}]
 	read := runRead{
-		repository: github.Repository{Name: r.Name, Private: r.Private}, id: id, purpose: readingOtherRuns,
-		status: run.Status, readable: r.readable, young: s.now.Sub(run.SeenAt.time()) < rest, state: run,
+		repository: rest.Repository{Name: r.Name, Private: r.Private}, id: id, purpose: readingOtherRuns,
+		status: run.Status, readable: r.readable, young: s.now.Sub(run.SeenAt.time()) < quietPeriod, state: run,
 	}
 	conclusion, ended := r.ended[id]
 	if ended {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // scansPerSweep bounds the round when its calls are free.
@@ -40,11 +40,11 @@ func (s *scopeSync) scan(ctx context.Context, c catalog) {
 // nextPage stores the names from the cursor to the end of its page.
 func (s *scopeSync) nextPage(ctx context.Context, c catalog) bool {
 	p, cursor := s.progress, max(s.progress.Cursor, 0)
-	first := cursor - cursor%github.PageSize
-	listed, more := c.all[min(first, len(c.all)):min(first+github.PageSize, len(c.all))], first+github.PageSize < len(c.all)
+	first := cursor - cursor%rest.PageSize
+	listed, more := c.all[min(first, len(c.all)):min(first+rest.PageSize, len(c.all))], first+rest.PageSize < len(c.all)
 	if c.paged {
 		var err error
-		if listed, more, err = s.as(scanning).Repositories(ctx, "full_name", first/github.PageSize+1); err != nil {
+		if listed, more, err = s.as(scanning).Repositories(ctx, "full_name", first/rest.PageSize+1); err != nil {
 			s.fail(ctx, "listing the repositories of "+s.session.Scope.Path(), err)
 			return false
 		}
@@ -54,7 +54,7 @@ func (s *scopeSync) nextPage(ctx context.Context, c catalog) bool {
 			p.Ahead = append(p.Ahead, r.Name)
 		}
 	}
-	p.Cursor, p.LastPage = first+github.PageSize, !more
+	p.Cursor, p.LastPage = first+rest.PageSize, !more
 	return true
 }
 

@@ -13,13 +13,14 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // scopeSync compares one organisation, repository or enterprise with the records, through one credential.
 // It reads GitHub once, however many pools share the scope.
 type scopeSync struct {
 	*pass
-	session    *github.Session
+	session    *rest.Client
 	checkpoint *checkpoint
 	progress   *scopeProgress
 
@@ -41,7 +42,7 @@ type scopeSync struct {
 }
 
 // as gives the session that charges its calls to a purpose.
-func (s *scopeSync) as(p purpose) *github.Session { return s.session.Metered(s.checkpoint.meter(p)) }
+func (s *scopeSync) as(p purpose) *rest.Client { return s.session.Metered(s.checkpoint.meter(p)) }
 
 // chooseCredential gives a pool the first of its credentials that GitHub neither refuses nor limits. If GitHub
 // does not answer in time, it goes by the answer in the last sweep.
@@ -75,11 +76,11 @@ func (p *pass) chooseCredential(ctx context.Context, t *knownPool) {
 		faults = append(faults, s.fault)
 	}
 	if t.pool != nil {
-		p.reportAccess(ctx, t.pool, github.LastChecked(t.pool), github.MostHopeful(faults))
+		p.reportAccess(ctx, t.pool, rest.LastChecked(t.pool), github.MostHopeful(faults))
 	}
 }
 
-func (p *pass) scopeOf(ctx context.Context, session *github.Session) *scopeSync {
+func (p *pass) scopeOf(ctx context.Context, session *rest.Client) *scopeSync {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	credential, path := session.Credential(), strings.ToLower(session.Scope.Path())
@@ -117,7 +118,7 @@ func (p *pass) usedScopes() []*scopeSync {
 		}
 	}
 	for _, job := range p.Jobs {
-		if job.Phase() == v1alpha1.JobDone || !github.ValidRepository(job.Spec.Repository) {
+		if job.Phase() == v1alpha1.JobDone || !rest.ValidRepository(job.Spec.Repository) {
 			continue
 		}
 		s := byPool[job.Status.Pool]
@@ -183,7 +184,7 @@ func (s *scopeSync) compare(ctx context.Context) {
 		<-s.listed
 		for _, pool := range s.pools {
 			if github.Skippable(s.fault) && len(pool.Spec.GitHub.Credentials) == 1 {
-				s.reportAccess(ctx, pool.RunnerPool, github.LastChecked(pool.RunnerPool), s.fault)
+				s.reportAccess(ctx, pool.RunnerPool, rest.LastChecked(pool.RunnerPool), s.fault)
 			}
 		}
 		together(func() { s.compareRegistrations(ctx) }, func() { s.checkAccess(ctx) })

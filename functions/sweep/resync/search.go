@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -15,8 +16,8 @@ const (
 	// runLifetime is the longest that GitHub lets a workflow run last.
 	runLifetime = 35 * 24 * time.Hour
 	week        = 7 * 24 * time.Hour
-	// rest is between one sweep and two.
-	rest = 90 * time.Second
+	// quietPeriod is between one sweep and two.
+	quietPeriod = 90 * time.Second
 )
 
 // search goes from repositories to their runs to their jobs. It starts at all three levels at once, with what
@@ -85,19 +86,19 @@ func (s *scopeSync) listRuns(ctx context.Context, small bool) {
 // rests tells whether a repository waits for the next sweep, because this listing would be paid for and the
 // last was just made. A process that always starts cold would else have nothing left for the round.
 func (s *scopeSync) rests(r *tracked) bool {
-	filter := github.RunFilter{Status: webhook.Queued}
+	filter := rest.RunFilter{Status: webhook.Queued}
 	if !r.Deep && !r.busy() {
 		filter = s.newest()
 	}
-	return !r.changed() && s.now.Sub(r.QueuedAt.time()) < rest && !s.session.RunsCached(r.Name, filter)
+	return !r.changed() && s.now.Sub(r.QueuedAt.time()) < quietPeriod && !s.session.RunsCached(r.Name, filter)
 }
 
 // atOnce keeps calls in their order when there is budget for only the first few.
 func (s *scopeSync) atOnce(p purpose) int { return min(max(s.checkpoint.room(p), 1), callsAtOnce) }
 
 // newest changes only once a week, to keep its ETag.
-func (s *scopeSync) newest() github.RunFilter {
-	return github.RunFilter{Since: s.now.Add(-runLifetime).Truncate(week)}
+func (s *scopeSync) newest() rest.RunFilter {
+	return rest.RunFilter{Since: s.now.Add(-runLifetime).Truncate(week)}
 }
 
 // listAll lists every open run. For most repositories the newest runs are all that can be open, in one
@@ -108,7 +109,7 @@ func (s *scopeSync) listAll(ctx context.Context, p purpose, r *tracked) (err err
 	var deep bool
 	s.locked(func() { name, deep = r.Name, r.Deep })
 	if !deep {
-		var runs []github.Run
+		var runs []rest.Run
 		runs, deep, err = s.as(p).NewestRuns(ctx, name, s.newest())
 		s.noteListing(ctx, p, r, "", runs, !deep, err)
 		s.locked(func() { r.Deep = deep })
@@ -133,7 +134,7 @@ func (s *scopeSync) listAll(ctx context.Context, p purpose, r *tracked) (err err
 func (s *scopeSync) listStatus(ctx context.Context, p purpose, r *tracked, status string) error {
 	var name string
 	s.locked(func() { name = r.Name })
-	runs, err := s.as(p).Runs(ctx, name, github.RunFilter{Status: status})
+	runs, err := s.as(p).Runs(ctx, name, rest.RunFilter{Status: status})
 	s.noteListing(ctx, p, r, status, runs, true, err)
 	if status == webhook.Queued && answered(err) {
 		s.locked(func() { r.QueuedAt = s.stamp() })
@@ -141,7 +142,7 @@ func (s *scopeSync) listStatus(ctx context.Context, p purpose, r *tracked, statu
 	return err
 }
 
-func (s *scopeSync) noteListing(ctx context.Context, p purpose, r *tracked, status string, runs []github.Run, whole bool, err error) {
+func (s *scopeSync) noteListing(ctx context.Context, p purpose, r *tracked, status string, runs []rest.Run, whole bool, err error) {
 	s.noteRuns(r, status, runs, whole && answered(err))
 	s.locked(func() {
 		if r.readable = r.readable || err == nil; p != scanning || !github.NotFound(err) {

@@ -13,6 +13,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -82,7 +83,7 @@ func TestHundredsOfLostRunsAreFoundInAFewSweeps(t *testing.T) {
 
 // failDelivery logs a time-out, which has no status code.
 func (f *fixture) failDelivery(repository int, id int64) {
-	d := fakeDelivery{Delivery: github.Delivery{ID: id, Event: "workflow_job", Action: webhook.Queued, At: f.clock.Now()}}
+	d := fakeDelivery{Delivery: rest.Delivery{ID: id, Event: "workflow_job", Action: webhook.Queued, At: f.clock.Now()}}
 	d.Request.Payload = webhook.Payload{
 		Action: webhook.Queued, Job: webhook.Job{ID: id, RunID: id, Labels: []string{"linux"}},
 		Repository: webhook.Repository{FullName: repositoryName(repository), HTMLURL: f.url + "/" + repositoryName(repository)},

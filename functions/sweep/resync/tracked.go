@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -77,7 +77,7 @@ func (r *tracked) changed() bool {
 // rank orders repositories by how long they have waited for a listing. One that has changed has a lead.
 func (r *tracked) rank() time.Time {
 	if r.changed() {
-		return max(r.QueuedAt, r.Since).time().Add(-2 * rest)
+		return max(r.QueuedAt, r.Since).time().Add(-2 * quietPeriod)
 	}
 	return max(r.QueuedAt, r.Since).time()
 }
@@ -125,13 +125,13 @@ func workflowKey(repository, workflow string) uint32 {
 
 // noteRuns stores a listing of the runs with a status, or of all if that is empty. Only a complete one
 // shows which runs have left that status.
-func (s *scopeSync) noteRuns(r *tracked, status string, runs []github.Run, complete bool) {
+func (s *scopeSync) noteRuns(r *tracked, status string, runs []rest.Run, complete bool) {
 	s.state.Lock()
 	defer s.state.Unlock()
 	listed := map[int64]bool{}
 	for _, found := range runs {
 		// A renamed repository answers under its old name too.
-		if github.ValidRepository(found.Repository.Name) {
+		if rest.ValidRepository(found.Repository.Name) {
 			r.Name, r.Private = found.Repository.Name, cmp.Or(found.Repository.Private, r.Private)
 		}
 		if found.Status == webhook.Completed {
@@ -155,7 +155,7 @@ func (s *scopeSync) noteRuns(r *tracked, status string, runs []github.Run, compl
 
 // trackRecords learns from the job records which repositories and workflows use the pools.
 func (s *scopeSync) trackRecords() {
-	maps.DeleteFunc(s.progress.Tracked, func(_ string, r *tracked) bool { return r == nil || !github.ValidRepository(r.Name) })
+	maps.DeleteFunc(s.progress.Tracked, func(_ string, r *tracked) bool { return r == nil || !rest.ValidRepository(r.Name) })
 	for _, r := range s.progress.Tracked {
 		maps.DeleteFunc(r.Runs, func(_ int64, run *openRun) bool { return run == nil })
 	}

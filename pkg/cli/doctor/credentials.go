@@ -16,6 +16,7 @@ import (
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // lowQuotaPercent is the share of an hour's quota under which a burst may not fit.
@@ -32,7 +33,7 @@ type Site struct {
 	JobsOf    string
 	JobsFault error
 	Quota     github.Quota
-	Hooks     []github.Hook
+	Hooks     []rest.Hook
 	// HooksFault is set if there may be more hooks, or deliveries, than were read.
 	HooksFault error
 }

@@ -10,12 +10,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
+	kuberest "k8s.io/client-go/rest"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/manifests"
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // inFlight bounds the calls that run at once.
@@ -65,13 +66,13 @@ type Facts struct {
 type gatherer struct {
 	*Facts
 	cluster *overview.Cluster
-	clients *github.Clients
-	api     rest.Interface
+	clients *rest.Clients
+	api     kuberest.Interface
 }
 
 // Gather fails only if the cluster cannot be reached. Any other fault is a fact.
-func Gather(ctx context.Context, cluster *overview.Cluster, clients *github.Clients, now time.Time) (*Facts, error) {
-	api, err := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(cluster.Kube.Config), cluster.Kube.HTTP)
+func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Clients, now time.Time) (*Facts, error) {
+	api, err := kuberest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(cluster.Kube.Config), cluster.Kube.HTTP)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +159,7 @@ func (g *gatherer) each(ctx context.Context, path string, names []string) (listi
 	return listing
 }
 
-func answer(result rest.Result, into any) error {
+func answer(result kuberest.Result, into any) error {
 	if err := result.Error(); err != nil {
 		return err
 	}

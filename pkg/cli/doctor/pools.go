@@ -20,6 +20,7 @@ import (
 	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // PoolCheck is what was tried for one pool.
@@ -52,7 +53,7 @@ func (g *gatherer) readGroup(ctx context.Context, check *PoolCheck) {
 	spec := check.Spec.GitHub
 	for _, credential := range spec.Credentials {
 		works := slices.ContainsFunc(g.Sites, func(s *Site) bool { return s.serves(check.RunnerPool, credential) && s.Fault == nil })
-		if !works || check.Scope.Repository != "" && github.IsDefaultGroup(spec.RunnerGroup) || check.OwnGroup() != "" && check.Status.OwnGroup == "" || placement.NotConfined(check.RunnerPool) {
+		if !works || check.Scope.Repository != "" && rest.IsDefaultGroup(spec.RunnerGroup) || check.OwnGroup() != "" && check.Status.OwnGroup == "" || placement.NotConfined(check.RunnerPool) {
 			continue
 		}
 		session, err := g.clients.Open(ctx, github.TargetOf(check.RunnerPool), credential)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // recent is how far back lost deliveries are counted.
@@ -23,7 +23,7 @@ func (f *Facts) checkWebhooks() []Finding {
 			continue
 		}
 		judged[site.URL] = true
-		var hooks []github.Hook
+		var hooks []rest.Hook
 		complete := false
 		for _, other := range f.Sites {
 			if other.URL == site.URL && other.Fault == nil {
@@ -36,9 +36,9 @@ func (f *Facts) checkWebhooks() []Finding {
 }
 
 // judgeScope leaves out other programs' hooks, such as ARC's, if it knows where ours must go.
-func (f *Facts) judgeScope(found *findings, scope string, hooks []github.Hook, complete bool) {
+func (f *Facts) judgeScope(found *findings, scope string, hooks []rest.Hook, complete bool) {
 	address := f.webhookAddress()
-	var ours []github.Hook
+	var ours []rest.Hook
 	var elsewhere []string
 	for _, hook := range hooks {
 		if address == nil || hook.GoesTo(address) {
@@ -75,7 +75,7 @@ func (f *Facts) webhookAddress() *url.URL {
 }
 
 // judgeHooks fails none while another works, and passes none that may be another program's.
-func (f *Facts) judgeHooks(found *findings, hooks []github.Hook, ours bool) {
+func (f *Facts) judgeHooks(found *findings, hooks []rest.Hook, ours bool) {
 	var verdicts []Finding
 	for _, hook := range hooks {
 		verdicts = append(verdicts, f.judgeHook(hook))
@@ -92,7 +92,7 @@ func (f *Facts) judgeHooks(found *findings, hooks []github.Hook, ours bool) {
 	}
 }
 
-func (f *Facts) judgeHook(hook github.Hook) Finding {
+func (f *Facts) judgeHook(hook rest.Hook) Finding {
 	it := "The webhook to " + hook.Host
 	lost, events := hook.Lost(f.Now.Add(-recent))
 	switch {
@@ -113,14 +113,14 @@ func (f *Facts) judgeHook(hook github.Hook) Finding {
 	return Finding{Result: OK, Message: fmt.Sprintf("%s delivered the latest %d events.", it, events)}
 }
 
-func outcome(d github.Delivery) string {
+func outcome(d rest.Delivery) string {
 	if d.Code == 0 {
 		return cmp.Or(d.Outcome, "no answer")
 	}
 	return fmt.Sprint("HTTP ", d.Code)
 }
 
-func deliveryFix(d github.Delivery) string {
+func deliveryFix(d rest.Delivery) string {
 	switch {
 	case d.Code == http.StatusUnauthorized:
 		return "The two secrets differ: give the webhook the one in startline-webhook."

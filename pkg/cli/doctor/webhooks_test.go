@@ -6,26 +6,26 @@ import (
 	"testing"
 
 	"startline.dev/startline/pkg/cli/overview"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 func TestOnlyStartlinesOwnWebhookPasses(t *testing.T) {
 	const public, private = "https://source.example.com", "http://source.startline.svc.cluster.local"
-	arc := github.Hook{Host: "arc.example.com", Active: true, Signed: true}
-	ours, off := github.Hook{Host: "source.example.com", Active: true, Signed: true}, github.Hook{Host: "source.example.com"}
+	arc := rest.Hook{Host: "arc.example.com", Active: true, Signed: true}
+	ours, off := rest.Hook{Host: "source.example.com", Active: true, Signed: true}, rest.Hook{Host: "source.example.com"}
 	for name, c := range map[string]struct {
 		source string
 		given  *url.URL
-		hooks  []github.Hook
+		hooks  []rest.Hook
 		want   []Result
 	}{
-		"ARC's alone":            {public, nil, []github.Hook{arc}, []Result{Warning}},
-		"both":                   {public, nil, []github.Hook{arc, ours}, []Result{OK}},
-		"ARC's works, ours not":  {public, nil, []github.Hook{arc, off}, []Result{Failure}},
-		"no public address":      {private, nil, []github.Hook{arc}, []Result{Skipped}},
-		"no address yet":         {"", nil, []github.Hook{arc}, []Result{Skipped}},
-		"a route of one's own":   {private, &url.URL{Host: "Source.example.com:443"}, []github.Hook{arc, ours}, []Result{OK}},
-		"another path of a host": {public, &url.URL{Host: arc.Host, Path: "/startline"}, []github.Hook{arc}, []Result{Warning}},
+		"ARC's alone":            {public, nil, []rest.Hook{arc}, []Result{Warning}},
+		"both":                   {public, nil, []rest.Hook{arc, ours}, []Result{OK}},
+		"ARC's works, ours not":  {public, nil, []rest.Hook{arc, off}, []Result{Failure}},
+		"no public address":      {private, nil, []rest.Hook{arc}, []Result{Skipped}},
+		"no address yet":         {"", nil, []rest.Hook{arc}, []Result{Skipped}},
+		"a route of one's own":   {private, &url.URL{Host: "Source.example.com:443"}, []rest.Hook{arc, ours}, []Result{OK}},
+		"another path of a host": {public, &url.URL{Host: arc.Host, Path: "/startline"}, []rest.Hook{arc}, []Result{Warning}},
 	} {
 		source := &Object{}
 		source.Name, source.Status.URL = "source", c.source

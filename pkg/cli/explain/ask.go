@@ -11,6 +11,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -19,7 +20,7 @@ const maxSearched = 30
 
 // session is one of a pool's credentials, at the pool's own URL.
 type session struct {
-	*github.Session
+	*rest.Client
 	pool *placement.Pool
 }
 
@@ -82,7 +83,7 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 				return
 			}
 			if err == nil && query.Job == 0 {
-				var run *github.Run
+				var run *rest.Run
 				if run, err = s.Run(ctx, repository, query.Run); run != nil {
 					g.adoptRun(query, run)
 					return
@@ -102,9 +103,9 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 }
 
 // adopt makes GitHub's jobs the subjects, which leaves out the records of a run's earlier attempts.
-func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs []github.TimedJob) {
+func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs []rest.TimedJob) {
 	recorded := g.Subjects
-	g.seer, g.Subjects = s.Session, nil
+	g.seer, g.Subjects = s.Client, nil
 	// Not knowing only hides a group's refusal of public repositories.
 	public, _ := s.IsPublic(ctx, repository)
 	for _, job := range jobs {
@@ -122,7 +123,7 @@ func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs
 
 // adoptRun makes a run that lists no job the subject. Records stay, since the API may lag behind
 // the webhooks, unless they are all of an earlier attempt.
-func (g *gatherer) adoptRun(query Query, run *github.Run) {
+func (g *gatherer) adoptRun(query Query, run *rest.Run) {
 	current := func(s Subject) bool { return s.Record.Phase() != v1alpha1.JobDone || run.Status == webhook.Completed }
 	if !slices.ContainsFunc(g.Subjects, current) {
 		g.Subjects = []Subject{{EmptyRun: run, Spec: v1alpha1.WorkflowJobSpec{

@@ -10,7 +10,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/core/record"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -24,7 +24,7 @@ func queuedJob() *Facts {
 	record.Advance(job, record.JobUpdate{Job: spec, Phase: v1alpha1.JobQueued}, queued)
 	return &Facts{
 		Records:  &overview.Records{Pools: []*v1alpha1.RunnerPool{pool}, Jobs: []*v1alpha1.WorkflowJob{job}, Now: queued.Add(time.Minute)},
-		Subjects: []Subject{{Spec: spec, Record: job, GitHub: &github.TimedJob{Job: webhook.Job{Status: webhook.Queued}, CreatedAt: queued}}},
+		Subjects: []Subject{{Spec: spec, Record: job, GitHub: &rest.TimedJob{Job: webhook.Job{Status: webhook.Queued}, CreatedAt: queued}}},
 	}
 }
 
@@ -90,7 +90,7 @@ func TestARunnerThatTookAJobWasOnlineThoughItsRecordLags(t *testing.T) {
 }
 
 func TestARunWithNoJobsGoesByItsOwnState(t *testing.T) {
-	for run, want := range map[github.Run]Cause{
+	for run, want := range map[rest.Run]Cause{
 		{Status: "action_required"}:                          AwaitingApproval,
 		{Status: "waiting"}:                                  AwaitingApproval,
 		{Status: "completed", Conclusion: "action_required"}: AwaitingApproval,

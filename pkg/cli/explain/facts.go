@@ -10,7 +10,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // Facts is all that is known about the jobs of one query.
@@ -24,7 +24,7 @@ type Facts struct {
 	// LimitedUntil says, by credential, when GitHub will accept registrations again.
 	LimitedUntil map[string]time.Time
 	// Hooks are read only for a job that has no record. HooksKnown is false if there may be others.
-	Hooks      []github.Hook
+	Hooks      []rest.Hook
 	HooksKnown bool
 	// GitHubFault is why GitHub could not be asked about the jobs, or nil.
 	GitHubFault error
@@ -34,9 +34,9 @@ type Facts struct {
 type Subject struct {
 	Spec   v1alpha1.WorkflowJobSpec
 	Record *v1alpha1.WorkflowJob
-	GitHub *github.TimedJob
+	GitHub *rest.TimedJob
 	// EmptyRun stands in for the jobs of a run that has none.
-	EmptyRun *github.Run
+	EmptyRun *rest.Run
 }
 
 // Cause names an answer in one word, for scripts.

@@ -16,19 +16,20 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/kube"
 )
 
 type gatherer struct {
 	*Facts
 	cluster *overview.Cluster
-	clients *github.Clients
+	clients *rest.Clients
 	// seer is the session that saw the jobs at GitHub, or nil.
-	seer *github.Session
+	seer *rest.Client
 }
 
 // Gather reads what the cluster knows and, as far as the operator may read the credentials, what GitHub says.
-func Gather(ctx context.Context, cluster *overview.Cluster, clients *github.Clients, query Query, now time.Time) (*Facts, error) {
+func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Clients, query Query, now time.Time) (*Facts, error) {
 	records, err := cluster.Read(ctx, now)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/scope"
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 )
 
 // Query names a job or a run. A bare id has no Host and no Repository, and may be either.
@@ -38,7 +38,7 @@ func ParseQuery(argument string) (Query, error) {
 		return Query{}, malformed
 	}
 	match := jobPath.FindStringSubmatch(address.Path)
-	if match == nil || !github.ValidRepository(match[1]) {
+	if match == nil || !rest.ValidRepository(match[1]) {
 		return Query{}, malformed
 	}
 	query := Query{Host: scope.Host(address), Repository: match[1]}

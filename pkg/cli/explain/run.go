@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"fmt"
 
-	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
 // actionRequired is a run's status, or the conclusion of one from a fork that GitHub lists as completed.
 const actionRequired = "action_required"
 
-func emptyRunVerdict(run *github.Run) Verdict {
+func emptyRunVerdict(run *rest.Run) Verdict {
 	switch {
 	case run.Status == stateWaiting || run.Status == actionRequired || run.Conclusion == actionRequired:
 		return Verdict{

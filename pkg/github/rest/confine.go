@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/github"
 )
 
 // Checked is what GitHub says of a pool's runner group and repositories.
@@ -21,14 +22,14 @@ type Checked struct {
 }
 
 func notConfined(fix, format string, args ...any) error {
-	return &AccessError{Reason: v1alpha1.ReasonNotConfined, Message: fmt.Sprintf(format, args...), Fix: fix}
+	return github.Refusal(v1alpha1.ReasonNotConfined, format, args...).WithFix("%s", fix)
 }
 
 const orOnlySearch = "If the list only limits the search for lost jobs, rename it to spec.searchRepositories."
 
 // confine finds the group of a pool that lists repositories, and fails unless its runners could take no
 // other repository's job. GitHub gives a runner any job with its labels, so only a group can ensure that.
-func (s *Session) confine(ctx context.Context, pool *placement.Pool, maxAge time.Duration) (Checked, error) {
+func (s *Client) confine(ctx context.Context, pool *placement.Pool, maxAge time.Duration) (Checked, error) {
 	if s.Scope.Enterprise != "" {
 		return Checked{}, notConfined("Make a pool for the organisation instead. "+orOnlySearch,
 			"An enterprise's runner groups select organisations, so they cannot confine the pool to spec.repositories.")
@@ -48,7 +49,7 @@ func (s *Session) confine(ctx context.Context, pool *placement.Pool, maxAge time
 }
 
 // checkNamedGroup only reads, because the group belongs to someone else.
-func (s *Session) checkNamedGroup(ctx context.Context, pool *placement.Pool, maxAge time.Duration) (Checked, error) {
+func (s *Client) checkNamedGroup(ctx context.Context, pool *placement.Pool, maxAge time.Duration) (Checked, error) {
 	const fix = "Select only the pool's repositories in that group, or remove github.runnerGroup so that startline makes a group. " + orOnlySearch
 	name := pool.Spec.GitHub.RunnerGroup
 	group, err := s.group(ctx, name, maxAge)
@@ -59,7 +60,7 @@ func (s *Session) checkNamedGroup(ctx context.Context, pool *placement.Pool, max
 		return Checked{}, notConfined(fix, "The runner group %q admits repositories that spec.repositories does not list.", name)
 	}
 	selected, err := s.selection(ctx, group, maxAge)
-	if Unavailable(err) {
+	if github.Unavailable(err) {
 		return Checked{}, notConfined(needsGroups, "GitHub does not show Secret %s what the runner group %q admits.", s.Credential(), name)
 	} else if err != nil {
 		return Checked{}, err

@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -18,13 +19,15 @@ type Repository struct {
 	Archived bool      `json:"archived,omitempty"`
 }
 
+type installation struct {
+	Selection    string       `json:"repository_selection"`
+	Repositories []Repository `json:"repositories"`
+}
+
 // Repositories reads a page of the organisation's, or else of the App installation's, which cannot be sorted.
-func (s *Session) Repositories(ctx context.Context, order string, number int) (listed []Repository, more bool, err error) {
+func (s *Client) Repositories(ctx context.Context, order string, number int) (listed []Repository, more bool, err error) {
 	listed, page, err := Get[[]Repository](ctx, s, PagePath(s.Scope.Path()+"/repos?sort="+order, number))
-	if Unavailable(err) && s.IsApp() {
-		type installation struct {
-			Repositories []Repository `json:"repositories"`
-		}
+	if github.Unavailable(err) && s.IsApp() {
 		var installed installation
 		installed, page, err = Get[installation](ctx, s, PagePath("installation/repositories", number))
 		listed = installed.Repositories
@@ -40,6 +43,7 @@ type Run struct {
 	Status     string     `json:"status"`
 	Conclusion string     `json:"conclusion,omitempty"`
 	HTMLURL    string     `json:"html_url,omitempty"`
+	CreatedAt  time.Time  `json:"created_at,omitzero"`
 	Repository Repository `json:"repository"`
 }
 
@@ -65,29 +69,29 @@ func (f RunFilter) path(repository string) string {
 }
 
 // NewestRuns reads the first page of runs.
-func (s *Session) NewestRuns(ctx context.Context, repository string, filter RunFilter) (runs []Run, more bool, err error) {
+func (s *Client) NewestRuns(ctx context.Context, repository string, filter RunFilter) (runs []Run, more bool, err error) {
 	list, page, err := Get[runList](ctx, s, PagePath(filter.path(repository), 1))
 	return list.Runs, page.More, err
 }
 
 // Runs reads every page of runs. With an error, it gives those that it got.
-func (s *Session) Runs(ctx context.Context, repository string, filter RunFilter) ([]Run, error) {
+func (s *Client) Runs(ctx context.Context, repository string, filter RunFilter) ([]Run, error) {
 	return List(ctx, s, filter.path(repository), func(l runList) []Run { return l.Runs })
 }
 
 // RunsCached tells whether listing runs again may be free.
-func (s *Session) RunsCached(repository string, filter RunFilter) bool {
+func (s *Client) RunsCached(repository string, filter RunFilter) bool {
 	return s.Cached(PagePath(filter.path(repository), 1))
 }
 
 // Run reads a run. A 404 gives nil.
-func (s *Session) Run(ctx context.Context, repository string, id int64) (*Run, error) {
+func (s *Client) Run(ctx context.Context, repository string, id int64) (*Run, error) {
 	if !ValidRepository(repository) {
 		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
 	run, _, err := Get[Run](ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d", repository, id))
 	switch {
-	case NotFound(err):
+	case github.NotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, err
@@ -96,7 +100,7 @@ func (s *Session) Run(ctx context.Context, repository string, id int64) (*Run, e
 }
 
 // RunJobs lists the jobs of a run's latest attempt. With an error, it gives those that it got.
-func (s *Session) RunJobs(ctx context.Context, repository string, id int64) ([]webhook.Job, error) {
+func (s *Client) RunJobs(ctx context.Context, repository string, id int64) ([]webhook.Job, error) {
 	type jobList struct {
 		Jobs []webhook.Job `json:"jobs"`
 	}

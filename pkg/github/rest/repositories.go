@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/github"
 )
 
 const (
@@ -41,14 +42,14 @@ func namesOf(repositories []repositoryRef) (names []string) {
 }
 
 // repository looks a name up. GitHub redirects the name that a repository had before a rename or a transfer.
-func (s *Session) repository(ctx context.Context, name string, maxAge time.Duration) (repositoryRef, error) {
+func (s *Client) repository(ctx context.Context, name string, maxAge time.Duration) (repositoryRef, error) {
 	if !ValidRepository(name) {
 		return repositoryRef{}, nil
 	}
 	path := "repos/" + name
-	return s.account.repositories.get(ctx, s.pageKey(path), maxAge, func(ctx context.Context) (repositoryRef, error) {
+	return s.clients.repositories.Get(ctx, s.pageKey(path), maxAge, func(ctx context.Context) (repositoryRef, error) {
 		found, _, err := Get[repositoryRef](ctx, s, path)
-		if Unavailable(err) {
+		if github.Unavailable(err) {
 			return repositoryRef{}, nil
 		}
 		return found, err
@@ -56,7 +57,7 @@ func (s *Session) repository(ctx context.Context, name string, maxAge time.Durat
 }
 
 // resolve finds the repositories that names of a pool's spec stand for today. Those in known cost no call.
-func (s *Session) resolve(ctx context.Context, pool *placement.Pool, names []string, known []repositoryRef, maxAge time.Duration) ([]repositoryRef, *v1alpha1.RepositoryAccess, error) {
+func (s *Client) resolve(ctx context.Context, pool *placement.Pool, names []string, known []repositoryRef, maxAge time.Duration) ([]repositoryRef, *v1alpha1.RepositoryAccess, error) {
 	resolved := make([]repositoryRef, len(names))
 	match := func(candidates []repositoryRef) (left int) {
 		byName := map[string]repositoryRef{}
@@ -128,7 +129,7 @@ func withRename(changes *v1alpha1.RepositoryAccess, from, to string) *v1alpha1.R
 
 // followRenames adds the renames of the pool's own repository and of those that its metrics count.
 // A lookup that fails leaves what the status says.
-func (s *Session) followRenames(ctx context.Context, pool *placement.Pool, changes *v1alpha1.RepositoryAccess) *v1alpha1.RepositoryAccess {
+func (s *Client) followRenames(ctx context.Context, pool *placement.Pool, changes *v1alpha1.RepositoryAccess) *v1alpha1.RepositoryAccess {
 	var names []string
 	maxAge := metricNameLifetime
 	if s.Scope.Repository != "" {
@@ -153,7 +154,7 @@ func (s *Session) followRenames(ctx context.Context, pool *placement.Pool, chang
 }
 
 // Moved tells whether GitHub redirected the last call about the scope's runners, as it does after a rename.
-func (s *Session) Moved() bool {
-	_, moved := s.account.moved.Load(s.Scope)
-	return moved
+func (s *Client) Moved() bool {
+	moved, _ := s.clients.moved.Load(s.Scope)
+	return moved == true
 }

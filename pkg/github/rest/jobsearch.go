@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -25,8 +26,8 @@ type JobSearch struct {
 }
 
 // SearchJob goes on with a search. Only false with no error means that the runner has no job.
-func (h *Clients) SearchJob(ctx context.Context, target Target, search *JobSearch) (found bool, err error) {
-	err = h.withAny(ctx, target, 0, func(s *Session) error {
+func (h *Clients) SearchJob(ctx context.Context, target github.Target, search *JobSearch) (found bool, err error) {
+	err = h.Try(ctx, target, h.using(func(s *Client) error {
 		repositories, err := s.allRepositories(ctx)
 		if err != nil {
 			return err
@@ -36,8 +37,8 @@ func (h *Clients) SearchJob(ctx context.Context, target Target, search *JobSearc
 				continue
 			}
 			// Registrations and the search for lost jobs need the quota more.
-			if quota := s.Quota(); quota.Remaining < quota.Limit/2 && quota.Reset.After(s.now()) {
-				return &WaitError{Credential: s.Credential(), Until: quota.Reset}
+			if quota := s.Quota(); quota.Remaining < quota.Limit/2 && quota.Reset.After(s.clients.Clock.Now()) {
+				return &github.WaitError{Credential: s.Credential(), Until: quota.Reset}
 			}
 			if found, err = s.runsJob(ctx, repository, search); found || err != nil {
 				return err
@@ -45,42 +46,32 @@ func (h *Clients) SearchJob(ctx context.Context, target Target, search *JobSearc
 			search.Through = repository
 		}
 		return nil
-	})
+	}))
 	return found, err
 }
 
-type namedRepository struct {
-	Name string `json:"full_name"`
-}
-
-type installedRepositories struct {
-	Selection    string            `json:"repository_selection"`
-	Repositories []namedRepository `json:"repositories"`
-}
-
 // allRepositories gives the sorted names of all repositories whose jobs can reach the scope's runners.
-// Its paths differ from sweep's, because a path must always be read as the same type.
-func (s *Session) allRepositories(ctx context.Context) (names []string, err error) {
-	var listed []namedRepository
+func (s *Client) allRepositories(ctx context.Context) (names []string, err error) {
+	var listed []Repository
 	switch {
 	case s.Scope.Enterprise != "":
 		return nil, errors.New("GitHub does not list an enterprise's repositories")
 	case s.Scope.Repository != "":
-		listed = []namedRepository{{s.Scope.Owner + "/" + s.Scope.Repository}}
+		listed = []Repository{{Name: s.Scope.Owner + "/" + s.Scope.Repository}}
 	case s.IsApp():
 		partial := false
-		listed, err = List(ctx, s, "installation/repositories?type=all", func(page installedRepositories) []namedRepository {
+		listed, err = List(ctx, s, "installation/repositories?type=all", func(page installation) []Repository {
 			partial = partial || page.Selection == "selected"
 			return page.Repositories
 		})
 		if partial {
-			return nil, refusal(PermissionDenied, "The App in Secret %s sees only some repositories.", s.Credential())
+			return nil, github.Refusal(github.PermissionDenied, "The App in Secret %s sees only some repositories.", s.Credential())
 		}
 	default:
-		listed, err = List(ctx, s, s.Scope.Path()+"/repos?sort=full_name&type=all", func(page []namedRepository) []namedRepository { return page })
+		listed, err = List(ctx, s, s.Scope.Path()+"/repos?sort=full_name&type=all", func(page []Repository) []Repository { return page })
 	}
 	if err == nil && len(listed) == 0 {
-		err = refusal(PermissionDenied, "Secret %s sees no repository.", s.Credential())
+		err = github.Refusal(github.PermissionDenied, "Secret %s sees no repository.", s.Credential())
 	}
 	for _, repository := range listed {
 		if !ValidRepository(repository.Name) {
@@ -92,28 +83,15 @@ func (s *Session) allRepositories(ctx context.Context) (names []string, err erro
 	return names, err
 }
 
-type datedRun struct {
-	ID        int64     `json:"id"`
-	CreatedAt time.Time `json:"created_at"`
-}
-
-type datedRuns struct {
-	Runs []datedRun `json:"workflow_runs"`
-}
-
-type runJobs struct {
-	Jobs []webhook.Job `json:"jobs"`
-}
-
 // runsJob lists the open runs again until it sees no new one, since a run can move to another status or
 // page between two calls. A listing that has not changed costs no quota.
-func (s *Session) runsJob(ctx context.Context, repository string, search *JobSearch) (bool, error) {
-	path, seen := "repos/"+repository+"/actions/runs", map[int64]bool{}
+func (s *Client) runsJob(ctx context.Context, repository string, search *JobSearch) (bool, error) {
+	seen := map[int64]bool{}
 	for pass, known := 0, 0; pass < 2 || known < len(seen); pass++ {
 		known = len(seen)
 		// A run with a running job takes its status from its other jobs too.
 		for _, status := range []string{"in_progress", "queued", "waiting", "pending"} {
-			runs, err := List(ctx, s, path+"?exclude_pull_requests=true&status="+status, func(page datedRuns) []datedRun { return page.Runs })
+			runs, err := s.Runs(ctx, repository, RunFilter{Status: status})
 			if err != nil {
 				return false, err
 			}
@@ -125,7 +103,7 @@ func (s *Session) runsJob(ctx context.Context, repository string, search *JobSea
 					continue
 				}
 				seen[run.ID] = true
-				jobs, err := List(ctx, s, fmt.Sprintf("%s/%d/jobs?filter=latest", path, run.ID), func(page runJobs) []webhook.Job { return page.Jobs })
+				jobs, err := s.RunJobs(ctx, repository, run.ID)
 				if err != nil {
 					return false, err
 				}

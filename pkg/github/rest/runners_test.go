@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"errors"
@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/github"
 )
 
 func TestARunnerCostsOneCall(t *testing.T) {
@@ -28,9 +29,9 @@ func TestARunnerCostsOneCall(t *testing.T) {
 	pool.Spec.GitHub.RunnerGroup = "default"
 	access, err := clients.Check(t.Context(), pool)
 	f.must(err)
-	f.must(clients.Budget(t.Context(), TargetOf(pool)))
+	f.must(f.budget(clients, pool))
 	got, err := clients.Register(t.Context(), pool, "linux-abcde-1")
-	if err != nil || got != (Registration{ID: 42, Config: "config", Credential: "github"}) || *access != (v1alpha1.Access{ObservedGeneration: 1}) {
+	if err != nil || got != (github.Registration{ID: 42, Config: "config", Credential: "github"}) || *access != (v1alpha1.Access{ObservedGeneration: 1}) {
 		t.Errorf("got %+v, %+v, %v", got, access, err)
 	}
 	f.wantCalls(1)
@@ -39,7 +40,7 @@ func TestARunnerCostsOneCall(t *testing.T) {
 func TestARefusedRegistrationIsExplainedAndNotRepeated(t *testing.T) {
 	f := newFixture(t)
 	f.token("github", "t")
-	for status, reason := range map[int]string{403: PermissionDenied, 404: ScopeNotFound, 422: RegistrationRefused} {
+	for status, reason := range map[int]string{403: github.PermissionDenied, 404: github.ScopeNotFound, 422: github.RegistrationRefused} {
 		clients, pool := f.clients(0), f.pool("github")
 		f.script(always(status, `{"message": "No"}`))
 		f.wantReason(f.register(clients, pool), reason)
@@ -64,7 +65,7 @@ func TestARegistrationThatMayExistIsNotTriedWithAnotherCredential(t *testing.T) 
 	f.token("b", "b")
 	for status, body := range map[int]string{409: `{}`, 500: `oops`, 201: `{}`, 200: `<html>`} {
 		f.script(always(status, body))
-		if err := f.register(f.clients(0), f.pool("a", "b")); err == nil || Skippable(err) || errors.Is(err, ErrNameTaken) != (status == 409) {
+		if err := f.register(f.clients(0), f.pool("a", "b")); err == nil || github.Skippable(err) || errors.Is(err, github.ErrNameTaken) != (status == 409) {
 			t.Errorf("a %d gave %v", status, err)
 		}
 		f.wantCalls(1)
@@ -79,17 +80,17 @@ func TestDeregister(t *testing.T) {
 		id            int64
 		remove, list  int
 		message, body string
-		want          Removal
+		want          github.Removal
 	}{
-		"removed":       {id: 1, remove: 204, want: Removed},
-		"by exact name": {remove: 204, list: 200, body: alike, want: Removed},
-		"no such name":  {list: 200, body: `{"runners": [{"id": 10, "name": "linux-abcde-10"}]}`, want: Absent},
-		"gone":          {id: 1, remove: 404, list: 200, body: `{}`, want: Absent},
+		"removed":       {id: 1, remove: 204, want: github.Removed},
+		"by exact name": {remove: 204, list: 200, body: alike, want: github.Removed},
+		"no such name":  {list: 200, body: `{"runners": [{"id": 10, "name": "linux-abcde-10"}]}`, want: github.Absent},
+		"gone":          {id: 1, remove: 404, list: 200, body: `{}`, want: github.Absent},
 		"access lost":   {id: 1, remove: 404, list: 404},
 		"listing fails": {list: 502},
-		"busy":          {id: 1, remove: 422, message: "Runner x is currently running a job and cannot be deleted.", want: Busy},
-		"busy, old":     {id: 1, remove: 422, message: "Runner x is still running a job", want: Busy},
-		"kept":          {id: 1, remove: 422, message: "Bad request", want: Kept},
+		"busy":          {id: 1, remove: 422, message: "Runner x is currently running a job and cannot be deleted.", want: github.Busy},
+		"busy, old":     {id: 1, remove: 422, message: "Runner x is still running a job", want: github.Busy},
+		"kept":          {id: 1, remove: 422, message: "Bad request", want: github.Kept},
 	} {
 		f.script(func(w http.ResponseWriter, r *http.Request) {
 			switch {
@@ -101,7 +102,7 @@ func TestDeregister(t *testing.T) {
 				t.Errorf("%s: removing %s", name, r.URL.Path)
 			}
 		})
-		if got, err := f.clients(0).Deregister(t.Context(), TargetOf(f.pool("github")), "linux-abcde-1", c.id); got != c.want || (err != nil) != (c.want == 0) {
+		if got, err := f.clients(0).Remove(t.Context(), github.TargetOf(f.pool("github")), "linux-abcde-1", c.id); got != c.want || (err != nil) != (c.want == 0) {
 			t.Errorf("%s: got %v, %v; want %v", name, got, err, c.want)
 		}
 	}
@@ -121,10 +122,10 @@ func TestReadingOneRunnerOrJob(t *testing.T) {
 			respond(w, http.StatusOK, `{"id": 1, "name": "n", "status": "online", "busy": true}`, "ETag", "tag")
 		}
 	})
-	clients, target := f.clients(0), TargetOf(f.pool("blind", "github"))
+	clients, target := f.clients(0), github.TargetOf(f.pool("blind", "github"))
 	for range 3 {
 		runner, err := clients.Runner(t.Context(), target, 1)
-		if err != nil || runner == nil || *runner != (Runner{ID: 1, Name: "n", Online: true, Busy: true}) {
+		if err != nil || runner == nil || *runner != (github.Runner{ID: 1, Name: "n", Online: true, Busy: true}) {
 			t.Fatalf("got %+v, %v", runner, err)
 		}
 	}
@@ -170,7 +171,7 @@ func TestANamedGroupIsLookedUpOnceAndAgainWhenItChanges(t *testing.T) {
 	f.wantCalls(3)
 
 	id.Store(6)
-	if err := f.register(clients, pool); err == nil || Skippable(err) {
+	if err := f.register(clients, pool); err == nil || github.Skippable(err) {
 		t.Fatalf("a group made anew gave %v, want a passing fault", err)
 	}
 	f.must(f.register(clients, pool))
@@ -186,7 +187,7 @@ func TestANamedGroupIsLookedUpOnceAndAgainWhenItChanges(t *testing.T) {
 		}
 	}
 	pool.Spec.GitHub.RunnerGroup = "typo"
-	f.wantReason(f.register(clients, pool), RunnerGroupNotFound)
+	f.wantReason(f.register(clients, pool), github.RunnerGroupNotFound)
 }
 
 func TestCheckRepeatsWhatSweepFoundOfTheDefaultGroup(t *testing.T) {

@@ -1,6 +1,10 @@
-package github
+package rest
 
 import (
+	"reflect"
+
+	gogithub "github.com/google/go-github/v60/github"
+
 	"bytes"
 	"context"
 	"encoding/json"
@@ -12,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"startline.dev/startline/pkg/github"
 )
 
 const (
@@ -25,8 +31,8 @@ const (
 // Meter rations reads. It is asked before each, and done is told whether GitHub charged for it.
 type Meter func() (done func(free bool), err error)
 
-// Metered gives a copy of the session whose reads go through meter.
-func (s *Session) Metered(meter Meter) *Session {
+// Metered gives a copy of the client whose reads go through meter.
+func (s *Client) Metered(meter Meter) *Client {
 	metered := *s
 	metered.meter = meter
 	return &metered
@@ -53,8 +59,7 @@ func PagePath(path string, number int) string {
 }
 
 // Get reads a path under the API's base, at no cost in quota if it has not changed since the last time.
-// A path must always be read as the same type.
-func Get[T any](ctx context.Context, s *Session, path string) (T, Page, error) {
+func Get[T any](ctx context.Context, s *Client, path string) (T, Page, error) {
 	var value, none T
 	if err := ctx.Err(); err != nil {
 		return none, Page{}, err
@@ -66,32 +71,48 @@ func Get[T any](ctx context.Context, s *Session, path string) (T, Page, error) {
 			return none, Page{}, err
 		}
 	}
-	cached := s.account.pages.get(s.pageKey(path))
-	answer, err := s.do(ctx, call{method: http.MethodGet, path: path, result: &value, etag: cached.etag})
-	done(answer.status == http.StatusNotModified || Skippable(err))
+	cached := s.clients.pages.get(s.pageKey(path))
+	if cached.kind != reflect.TypeFor[T]() {
+		cached = cachedPage{}
+	}
+	answer, err := s.Do(ctx, github.Call{
+		AsApp: strings.HasPrefix(path, "app/"), ETag: cached.etag,
+		Send: func(ctx context.Context, api *gogithub.Client) (*gogithub.Response, error) {
+			request, err := api.NewRequest(http.MethodGet, path, nil)
+			if err != nil {
+				return nil, err
+			}
+			return api.Do(ctx, request, &value)
+		},
+	})
+	if strings.HasPrefix(path, s.runnersPath()) {
+		s.clients.moved.Store(s.Scope, answer.Redirected)
+	}
+	done(answer.Status == http.StatusNotModified || github.Skippable(err))
 	if err != nil {
 		return none, Page{}, err
 	}
-	if answer.status == http.StatusNotModified {
+	if answer.Status == http.StatusNotModified {
 		cached.futile, err = false, json.Unmarshal(cached.content, &value)
 	} else {
 		// Only the fields of T are kept, which is a hundredth of what GitHub sends.
 		before := cached.content
-		cached = cachedPage{etag: answer.header.Get("ETag"), page: Page{More: answer.more, Cursor: answer.cursor}}
+		page := Page{More: strings.Contains(answer.Header.Get("Link"), `rel="next"`), Cursor: answer.Cursor}
+		cached = cachedPage{etag: answer.Header.Get("ETag"), kind: reflect.TypeFor[T](), page: page}
 		cached.content, err = json.Marshal(value)
 		cached.futile = bytes.Equal(before, cached.content)
 	}
 	if err != nil {
 		return none, Page{}, err
 	}
-	cached.readAt = s.now()
-	s.account.pages.put(s.pageKey(path), cached)
+	cached.readAt = s.clients.Clock.Now()
+	s.clients.pages.put(s.pageKey(path), cached)
 	return value, cached.page, nil
 }
 
 // List reads every page of a listing, whose items are picked from a page of type P. With an error, it
 // gives those that it got.
-func List[P, T any](ctx context.Context, s *Session, path string, pick func(P) []T) ([]T, error) {
+func List[P, T any](ctx context.Context, s *Client, path string, pick func(P) []T) ([]T, error) {
 	var all []T
 	for number := 1; number <= maxPages; number++ {
 		content, page, err := Get[P](ctx, s, PagePath(path, number))
@@ -103,12 +124,12 @@ func List[P, T any](ctx context.Context, s *Session, path string, pick func(P) [
 }
 
 // Cached tells whether reading a path again may be free.
-func (s *Session) Cached(path string) bool {
-	page := s.account.pages.get(s.pageKey(path))
+func (s *Client) Cached(path string) bool {
+	page := s.clients.pages.get(s.pageKey(path))
 	return page.etag != "" && !page.futile
 }
 
-func (s *Session) pageKey(path string) string { return s.client.version + " " + path }
+func (s *Client) pageKey(path string) string { return s.Credential() + " " + s.Version() + " " + path }
 
 // pageCache holds what conditional requests need. It never answers in GitHub's place.
 type pageCache struct {
@@ -118,7 +139,9 @@ type pageCache struct {
 }
 
 type cachedPage struct {
-	etag    string
+	etag string
+	// kind is the type whose fields content holds.
+	kind    reflect.Type
 	content []byte
 	page    Page
 	readAt  time.Time

@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"cmp"
@@ -87,7 +87,7 @@ func (l listedHook) carriesJobs() bool {
 
 // Hooks finds the webhooks of the App, of the scope, and of a repository's organisation. With an error,
 // it gives those that it found.
-func (s *Session) Hooks(ctx context.Context) (hooks []Hook, err error) {
+func (s *Client) Hooks(ctx context.Context) (hooks []Hook, err error) {
 	if s.IsApp() {
 		hooks, err = s.appHook(ctx)
 	}
@@ -115,7 +115,7 @@ const AppHook = "app/hook"
 func HookPath(owner string, id int64) string { return fmt.Sprintf("%s/hooks/%d", owner, id) }
 
 // HookOwners are the paths whose webhooks may carry the scope's jobs, the scope's own first.
-func (s *Session) HookOwners() []string {
+func (s *Client) HookOwners() []string {
 	switch {
 	case s.Scope.Enterprise != "":
 		return nil
@@ -125,8 +125,8 @@ func (s *Session) HookOwners() []string {
 	return []string{s.Scope.Path()}
 }
 
-func (s *Session) appHook(ctx context.Context) ([]Hook, error) {
-	listed, _, err := Get[listedHook](ctx, s, fmt.Sprintf("app/installations/%d", s.client.app.installation))
+func (s *Client) appHook(ctx context.Context) ([]Hook, error) {
+	listed, _, err := Get[listedHook](ctx, s, fmt.Sprintf("app/installations/%d", s.Installation()))
 	if err != nil || !listed.carriesJobs() {
 		return nil, err
 	}
@@ -139,13 +139,13 @@ func (s *Session) appHook(ctx context.Context) ([]Hook, error) {
 	return []Hook{hook}, err
 }
 
-func (s *Session) jobHooks(ctx context.Context, owner string) ([]listedHook, error) {
+func (s *Client) jobHooks(ctx context.Context, owner string) ([]listedHook, error) {
 	all, err := List(ctx, s, owner+"/hooks", func(page []listedHook) []listedHook { return page })
 	return slices.DeleteFunc(all, func(l listedHook) bool { return !l.carriesJobs() }), err
 }
 
 // JobHookIDs lists an owner's webhooks that carry workflow_job events.
-func (s *Session) JobHookIDs(ctx context.Context, owner string) (ids []int64, err error) {
+func (s *Client) JobHookIDs(ctx context.Context, owner string) (ids []int64, err error) {
 	listed, err := s.jobHooks(ctx, owner)
 	for _, l := range listed {
 		ids = append(ids, l.ID)
@@ -154,10 +154,10 @@ func (s *Session) JobHookIDs(ctx context.Context, owner string) (ids []int64, er
 }
 
 // HooksCached tells whether listing an owner's webhooks again may be free.
-func (s *Session) HooksCached(owner string) bool { return s.Cached(PagePath(owner+"/hooks", 1)) }
+func (s *Client) HooksCached(owner string) bool { return s.Cached(PagePath(owner+"/hooks", 1)) }
 
 // Deliveries reads a page of a webhook's deliveries, newest first. next is the cursor of the following page, if any.
-func (s *Session) Deliveries(ctx context.Context, hook string, onlyFailures bool, cursor string) (listed []Delivery, next string, err error) {
+func (s *Client) Deliveries(ctx context.Context, hook string, onlyFailures bool, cursor string) (listed []Delivery, next string, err error) {
 	path := PagePath(hook+"/deliveries", 1)
 	if onlyFailures {
 		path += "&status=failure"
@@ -170,7 +170,7 @@ func (s *Session) Deliveries(ctx context.Context, hook string, onlyFailures bool
 }
 
 // DeliveredPayload reads what a delivery carried.
-func (s *Session) DeliveredPayload(ctx context.Context, hook string, id int64) (webhook.Payload, error) {
+func (s *Client) DeliveredPayload(ctx context.Context, hook string, id int64) (webhook.Payload, error) {
 	detail, _, err := Get[struct {
 		Request struct {
 			Payload webhook.Payload `json:"payload"`
@@ -179,7 +179,7 @@ func (s *Session) DeliveredPayload(ctx context.Context, hook string, id int64) (
 	return detail.Request.Payload, err
 }
 
-func (s *Session) readHook(ctx context.Context, owner, path string, listed listedHook) (hook Hook, err error) {
+func (s *Client) readHook(ctx context.Context, owner, path string, listed listedHook) (hook Hook, err error) {
 	hook = Hook{Owner: owner, Active: listed.Active, Signed: listed.Config.Secret != ""}
 	if address, err := url.Parse(listed.Config.URL); err == nil {
 		hook.Host, hook.path = scope.Host(address), strings.Trim(address.Path, "/")

@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/test/kubetest"
 )
 
@@ -25,8 +26,8 @@ func TestTheMinutesBudgetIsSpentAtOnceAndSlides(t *testing.T) {
 		t.Fatalf("made %d and %d runners, want 6 and 14", early, late)
 	}
 	f.wantCalls(20)
-	f.wantWait(clients.Budget(t.Context(), TargetOf(pool)), false, 40*time.Second)
-	_, err := clients.Deregister(t.Context(), TargetOf(pool), "", 1)
+	f.wantWait(f.budget(clients, pool), false, 40*time.Second)
+	_, err := clients.Remove(t.Context(), github.TargetOf(pool), "", 1)
 	f.must(err)
 	f.clock.Step(40 * time.Second)
 	if made := f.burst(clients, pool, 30); made != 6 {
@@ -60,7 +61,7 @@ func TestALimitIsObeyedByEveryProcess(t *testing.T) {
 			f.wantWait(f.register(clients, pool), true, c.wait)
 			f.script(agreeable)
 			f.clock.Step(c.wait - time.Second)
-			_, err := restarted.Deregister(t.Context(), TargetOf(pool), "", 1)
+			_, err := restarted.Remove(t.Context(), github.TargetOf(pool), "", 1)
 			f.wantWait(err, true, time.Second)
 			access, err := restarted.Check(t.Context(), pool)
 			if err != nil || access.Reason != "" || access.RateLimitedUntil == nil || !access.RateLimitedUntil.Time.Equal(f.clock.Now().Add(time.Second)) {
@@ -109,7 +110,7 @@ func TestALimitBindsOnlyWhatItIsAbout(t *testing.T) {
 	clients := f.clients(0)
 	f.must(f.register(clients, f.pool("a")))
 	f.wantWait(f.register(clients, f.pool("a")), true, time.Hour)
-	_, err := clients.Deregister(t.Context(), TargetOf(f.pool("a")), "", 1)
+	_, err := clients.Remove(t.Context(), github.TargetOf(f.pool("a")), "", 1)
 	f.must(err)
 	if made := f.burst(clients, f.pool("a", "b", "absent"), 6); made != 6 {
 		t.Errorf("the other credential made %d of 6 runners", made)
@@ -149,20 +150,20 @@ func TestALeaseHoldsAnyNumberOfPools(t *testing.T) {
 	f := newFixture(t)
 	clients := f.clients(0)
 	long := strings.Repeat("a.", 126) + "a"
-	if problems := validation.IsDNS1123Subdomain(LeaseName(long)); len(problems) > 0 {
+	if problems := validation.IsDNS1123Subdomain(github.LeaseName(long)); len(problems) > 0 {
 		t.Fatal(problems)
 	}
 	for _, credential := range []string{long, "b"} {
-		f.must(clients.UpdateLease(t.Context(), credential, func(state *LeaseState) {
-			state.Search, state.Round, state.Quota = strings.Repeat("x", MaxSearchBytes), time.Hour, Quota{Limit: 5000, Remaining: 12}
+		f.must(clients.UpdateLease(t.Context(), credential, func(state *github.LeaseState) {
+			state.Search, state.Round, state.Quota = strings.Repeat("x", github.MaxSearchBytes), time.Hour, github.Quota{Limit: 5000, Remaining: 12}
 			for n := range 5000 {
-				state.Pools = append(state.Pools, KnownPool{Prefix: fmt.Sprint("pool-", n), Namespace: "runners", URL: f.url + "/acme"})
+				state.Pools = append(state.Pools, github.KnownPool{Prefix: fmt.Sprint("pool-", n), Namespace: "runners", URL: f.url + "/acme"})
 			}
 		}))
 	}
-	lease, err := kubetest.Client.Leases(f.namespace).Get(t.Context(), LeaseName("b"), metav1.GetOptions{})
+	lease, err := kubetest.Client.Leases(f.namespace).Get(t.Context(), github.LeaseName("b"), metav1.GetOptions{})
 	f.must(err)
-	if state := ParseLease(lease); state.Credential != "b" || state.Round != time.Hour || state.Quota.Remaining != 12 {
+	if state := github.ParseLease(lease); state.Credential != "b" || state.Round != time.Hour || state.Quota.Remaining != 12 {
 		t.Errorf("read back %s, %s, %+v", state.Credential, state.Round, state.Quota)
 	}
 	if target, err := clients.Remembered(t.Context(), "pool-700"); err != nil || target == nil || target.Namespace != "runners" || len(target.Credentials) != 2 {

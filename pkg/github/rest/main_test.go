@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"crypto/rand"
@@ -21,7 +21,25 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/test/kubetest"
+)
+
+// The documented keys of a credential's Secret, and limits of package rest.
+const (
+	keyToken        = "github_token"
+	keyApp          = "github_app_id"
+	keyInstallation = "github_app_installation_id"
+	keyPrivateKey   = "github_app_private_key"
+	keyURL          = "github_url"
+	keyNamespaces   = "namespaces"
+	keyCA           = "ca.crt"
+
+	secretLifetime     = 5 * time.Second
+	refusalLifetime    = 30 * time.Second
+	longestWait        = 65 * time.Minute
+	maxInFlight        = 64
+	registrationBucket = "actions_runner_registration"
 )
 
 var namespaces atomic.Int64
@@ -131,7 +149,7 @@ func (f *fixture) wantCalls(want int) {
 
 // clients stands for a process that has just started.
 func (f *fixture) clients(writesPerMinute int) *Clients {
-	return New(Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock, WritesPerMinute: writesPerMinute})
+	return New(github.New(github.Options{Kube: kubetest.Client, Namespace: f.namespace, Clock: f.clock, WritesPerMinute: writesPerMinute}))
 }
 
 func (f *fixture) token(name, token string) { f.secret(name, map[string]string{keyToken: token}) }
@@ -160,6 +178,11 @@ func (f *fixture) register(clients *Clients, pool *v1alpha1.RunnerPool) error {
 	return err
 }
 
+func (f *fixture) budget(clients *Clients, pool *v1alpha1.RunnerPool) error {
+	_, err := clients.Budget(f.Context(), github.TargetOf(pool))
+	return err
+}
+
 // burst registers at once, and counts the successes.
 func (f *fixture) burst(clients *Clients, pool *v1alpha1.RunnerPool, count int) int {
 	var group sync.WaitGroup
@@ -184,14 +207,14 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) wantReason(err error, reason string) {
 	f.Helper()
-	if refused := lasting(err); refused == nil || refused.Reason != reason {
+	if refused := github.Refused(err); refused == nil || refused.Reason != reason {
 		f.Fatalf("got %v, want %s", err, reason)
 	}
 }
 
 func (f *fixture) wantWait(err error, limited bool, wait time.Duration) {
 	f.Helper()
-	got, ok := errors.AsType[*WaitError](err)
+	got, ok := errors.AsType[*github.WaitError](err)
 	if !ok || got.Limited != limited || got.Until.Sub(f.clock.Now()) != wait {
 		f.Fatalf("got %v at %s, want a wait of %s with Limited %t", err, f.clock.Now().UTC(), wait, limited)
 	}

@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"startline.dev/startline/pkg/core/scope"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -16,33 +17,34 @@ func ValidRepository(repository string) bool {
 }
 
 // Job reads one job. It is nil if GitHub shows it to none of the target's credentials.
-func (h *Clients) Job(ctx context.Context, target Target, repository string, id int64) (*webhook.Job, error) {
+func (h *Clients) Job(ctx context.Context, target github.Target, repository string, id int64) (*webhook.Job, error) {
 	var job *webhook.Job
-	var unseen error = &AccessError{Reason: ScopeNotFound}
+	var unseen error = &github.AccessError{Reason: github.ScopeNotFound}
 	answered := false
-	err := h.withAny(ctx, target, 0, func(s *Session) (err error) {
+	err := h.Try(ctx, target, h.using(func(s *Client) (err error) {
 		if job, err = s.Job(ctx, repository, id); job == nil && err == nil {
 			answered = true
 			return unseen
-		} else if Unavailable(err) {
-			return refusal(PermissionDenied, "GitHub does not let Secret %s read the jobs of %s. It needs the repository permission Actions: read.", s.Credential(), repository)
+		} else if github.Unavailable(err) {
+			return github.Refusal(github.PermissionDenied, "GitHub does not let Secret %s read the jobs of %s.", s.Credential(), repository).
+				WithFix("It needs the repository permission Actions: read.")
 		}
 		return err
-	})
-	if answered && lasting(err) != nil {
+	}))
+	if answered && github.Refused(err) != nil {
 		return nil, nil
 	}
 	return job, err
 }
 
-// Job reads one job. It is nil for a 404, which GitHub also answers if the session cannot see the repository.
-func (s *Session) Job(ctx context.Context, repository string, id int64) (*webhook.Job, error) {
+// Job reads one job. It is nil for a 404, which GitHub also answers if the client cannot see the repository.
+func (s *Client) Job(ctx context.Context, repository string, id int64) (*webhook.Job, error) {
 	if !ValidRepository(repository) {
 		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
 	job, _, err := Get[webhook.Job](ctx, s, fmt.Sprintf("repos/%s/actions/jobs/%d", repository, id))
 	switch {
-	case NotFound(err):
+	case github.NotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, err

@@ -29,8 +29,8 @@ const (
 	userAgent        = "startline"
 )
 
-// client is one version of a credential's Secret, ready to use.
-type client struct {
+// connection is one version of a credential's Secret, ready to use.
+type connection struct {
 	credential
 	version string
 	api     *url.URL
@@ -43,12 +43,12 @@ type client struct {
 	minting      singleflight.Group
 }
 
-func newClient(content credential, version string, wrap func(http.RoundTripper) http.RoundTripper) (*client, error) {
+func newConnection(content credential, version string, wrap func(http.RoundTripper) http.RoundTripper) (*connection, error) {
 	api, err := url.Parse(content.server.API())
 	if err != nil {
 		return nil, err
 	}
-	c := &client{credential: content, version: version, api: api, connections: &http.Transport{
+	c := &connection{credential: content, version: version, api: api, connections: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		TLSClientConfig:     &tls.Config{RootCAs: content.roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: callTimeout,
@@ -96,7 +96,7 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 }
 
 // asApp signs requests as the App itself.
-func (c *client) asApp() *ghinstallation.AppsTransport {
+func (c *connection) asApp() *ghinstallation.AppsTransport {
 	// The only error is a missing signer.
 	transport, _ := ghinstallation.NewAppsTransportWithOptions(c.transport, 0, ghinstallation.WithSigner(c.app))
 	transport.BaseURL = c.api.String()
@@ -113,12 +113,12 @@ func (a *app) Sign(claims jwt.Claims) (string, error) {
 
 // bearer gives the token to send, and for an App a function that forgets it.
 // A burst shares one token request, even one that fails.
-func (c *client) bearer(ctx context.Context) (token string, forget func(), err error) {
+func (c *connection) bearer(ctx context.Context) (token string, forget func(), err error) {
 	if c.app == nil {
 		return c.token, nil, nil
 	}
 	installation := c.installation.Load()
-	token, err = shared(ctx, &c.minting, fmt.Sprintf("%p", installation), func(ctx context.Context) (string, error) {
+	token, err = Shared(ctx, &c.minting, fmt.Sprintf("%p", installation), func(ctx context.Context) (string, error) {
 		token, err := installation.Token(ctx)
 		if refused, ok := errors.AsType[*ghinstallation.HTTPError](err); ok && refused.Response != nil {
 			return "", &tokenError{replyOf(refused.Response)}
@@ -131,8 +131,8 @@ func (c *client) bearer(ctx context.Context) (token string, forget func(), err e
 }
 
 // tokenError is GitHub's refusal to issue an installation token.
-type tokenError struct{ reply }
+type tokenError struct{ Reply }
 
 func (e *tokenError) Error() string {
-	return fmt.Sprintf("GitHub answered the App's token request with %d: %s", e.status, e.message)
+	return fmt.Sprintf("GitHub answered the App's token request with %d: %s", e.Status, e.message)
 }

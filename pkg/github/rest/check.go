@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -8,14 +8,15 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/github"
 )
 
 // Check says whether a pool can register runners, from its Secrets, its Leases and what Register last
 // learned. It does not read the default group. An error is a passing fault.
 func (h *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error) {
 	checked := LastChecked(pool)
-	err := h.withAny(ctx, TargetOf(pool), 0, func(s *Session) error {
-		if err := s.account.held(subjectOf(pool), s.client.version); err != nil {
+	err := h.Try(ctx, github.TargetOf(pool), h.using(func(s *Client) error {
+		if err := s.Remembered(subjectOf(pool)); err != nil {
 			return err
 		}
 		if err := s.CanRegister(ctx); err != nil {
@@ -30,7 +31,7 @@ func (h *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alph
 			checked = fresh
 		}
 		return err
-	})
+	}))
 	return AccessOf(pool, checked, err)
 }
 
@@ -40,7 +41,7 @@ func NeedsGroup(pool *v1alpha1.RunnerPool) bool {
 }
 
 // CheckPool reads a pool's runner group and repositories, and brings a group of startline's own in step.
-func (s *Session) CheckPool(ctx context.Context, pool *v1alpha1.RunnerPool) (checked Checked, err error) {
+func (s *Client) CheckPool(ctx context.Context, pool *v1alpha1.RunnerPool) (checked Checked, err error) {
 	prepared := placement.Prepare(pool)
 	switch {
 	case pool.DeletionTimestamp != nil:
@@ -56,9 +57,6 @@ func (s *Session) CheckPool(ctx context.Context, pool *v1alpha1.RunnerPool) (che
 	return checked, err
 }
 
-// CanRegister is nil unless GitHub has lately rejected the credential or limited its registrations.
-func (s *Session) CanRegister(ctx context.Context) error { return s.barred(ctx, registering) }
-
 // LastChecked is what the pool's status says, without the group if the spec has changed since.
 // Whoever has not asked GitHub repeats this, so that the services never contradict each other.
 func LastChecked(pool *v1alpha1.RunnerPool) (checked Checked) {
@@ -73,18 +71,13 @@ func LastChecked(pool *v1alpha1.RunnerPool) (checked Checked) {
 // AccessOf words the outcome of a check for a pool's status. It hands back a passing fault.
 func AccessOf(pool *v1alpha1.RunnerPool, checked Checked, fault error) (*v1alpha1.Access, error) {
 	access := &v1alpha1.Access{ObservedGeneration: pool.Generation, Group: checked.Group.DeepCopy(), Repositories: checked.Repositories.DeepCopy()}
-	if refused := lasting(fault); refused != nil {
+	if refused := github.Refused(fault); refused != nil {
 		access.Reason, access.Message, access.Fix = refused.Reason, refused.Message, refused.Fix
-	} else if wait, ok := errors.AsType[*WaitError](fault); ok {
+	} else if wait, ok := errors.AsType[*github.WaitError](fault); ok {
 		// Local, as it is when read back from the API server.
 		access.RateLimitedUntil = new(metav1.NewTime(wait.Until.Local()))
 	} else if fault != nil {
 		return nil, fault
 	}
 	return access, nil
-}
-
-func lasting(err error) *AccessError {
-	refused, _ := errors.AsType[*AccessError](err)
-	return refused
 }

@@ -1,4 +1,4 @@
-package github
+package rest
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	gogithub "github.com/google/go-github/v60/github"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
@@ -24,7 +25,7 @@ type TimedJob struct {
 }
 
 // TimedJobs reads one job or, if that is 0, the latest jobs of a run. A 404 gives none.
-func (s *Session) TimedJobs(ctx context.Context, repository string, run, job int64) (jobs []TimedJob, err error) {
+func (s *Client) TimedJobs(ctx context.Context, repository string, run, job int64) (jobs []TimedJob, err error) {
 	if !ValidRepository(repository) {
 		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
@@ -38,9 +39,9 @@ func (s *Session) TimedJobs(ctx context.Context, repository string, run, job int
 		jobs, err = List(ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d/jobs", repository, run), func(l list) []TimedJob { return l.Jobs })
 	}
 	switch {
-	case NotFound(err):
+	case github.NotFound(err):
 		return nil, nil
-	case Unavailable(err):
+	case github.Unavailable(err):
 		return nil, s.cannotReadJobs(repository)
 	case err != nil:
 		return nil, err
@@ -48,71 +49,58 @@ func (s *Session) TimedJobs(ctx context.Context, repository string, run, job int
 	return jobs, nil
 }
 
-// CanReadJobs is nil if the session may list a repository's runs, as sweep does.
-func (s *Session) CanReadJobs(ctx context.Context, repository string) error {
+// CanReadJobs is nil if the client may list a repository's runs, as sweep does.
+func (s *Client) CanReadJobs(ctx context.Context, repository string) error {
 	if !ValidRepository(repository) {
 		return fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
 	_, _, err := Get[struct{}](ctx, s, "repos/"+repository+"/actions/runs?per_page=1")
-	if Unavailable(err) {
+	if github.Unavailable(err) {
 		return s.cannotReadJobs(repository)
 	}
 	return err
 }
 
-func (s *Session) cannotReadJobs(repository string) error {
-	return refusal(PermissionDenied, "GitHub does not let Secret %s read the jobs of %s. It needs that repository, with the permission Actions: read, or a classic token with repo.",
-		s.Credential(), repository)
+func (s *Client) cannotReadJobs(repository string) error {
+	return github.Refusal(github.PermissionDenied, "GitHub does not let Secret %s read the jobs of %s.", s.Credential(), repository).
+		WithFix("It needs that repository, with the permission Actions: read, or a classic token with repo.")
 }
 
-// CanManageRunners is nil if the session may list and register runners. It asks for a runner with no
+// CanManageRunners is nil if the client may list and register runners. It asks for a runner with no
 // name and no labels, which GitHub refuses as invalid only to a caller that has the permission.
-func (s *Session) CanManageRunners(ctx context.Context) error {
+func (s *Client) CanManageRunners(ctx context.Context) error {
 	if err := s.seesRunners(ctx); err != nil {
 		return err
 	}
-	_, err := s.do(ctx, call{
-		kind: registering, method: http.MethodPost, path: s.runnersPath() + "/generate-jitconfig",
-		body: gogithub.GenerateJITConfigRequest{RunnerGroupID: defaultGroupID, Labels: []string{}},
-	})
-	if status, _ := answerIn(err); status == http.StatusUnprocessableEntity || status == http.StatusBadRequest {
+	_, err := s.generateConfig(ctx, &gogithub.GenerateJITConfigRequest{RunnerGroupID: defaultGroupID, Labels: []string{}})
+	if status, _ := github.StatusOf(err); status == http.StatusUnprocessableEntity || status == http.StatusBadRequest {
 		return nil
 	}
 	return s.explain(err)
 }
 
 // IsPublic tells whether a repository is public.
-func (s *Session) IsPublic(ctx context.Context, repository string) (bool, error) {
-	if !ValidRepository(repository) {
-		return false, fmt.Errorf("%q is not OWNER/NAME", repository)
-	}
-	found, _, err := Get[repositoryRef](ctx, s, "repos/"+repository)
+func (s *Client) IsPublic(ctx context.Context, repository string) (bool, error) {
+	found, err := s.repository(ctx, repository, nameLifetime)
 	return found.public(), err
 }
 
 // SomeRepositories gives, as OWNER/NAME, the names that a pool lists, or else the scope's most recently
 // active repositories. An enterprise has no such listing.
-func (s *Session) SomeRepositories(ctx context.Context, listed []string) (names []string, err error) {
+func (s *Client) SomeRepositories(ctx context.Context, listed []string) (names []string, err error) {
 	names = slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return !ValidRepository(name) })
 	if len(names) > 0 || s.Scope.Enterprise != "" {
 		return names, nil
 	}
-	var found struct {
-		Repositories []webhook.Repository `json:"repositories"`
-	}
-	if s.IsApp() {
-		_, err = s.do(ctx, call{method: http.MethodGet, path: PagePath("installation/repositories", 1), result: &found})
-	} else {
-		_, err = s.do(ctx, call{method: http.MethodGet, path: PagePath(s.Scope.Path()+"/repos?sort=pushed", 1), result: &found.Repositories})
-	}
-	for _, repository := range found.Repositories {
-		names = append(names, repository.FullName)
+	recent, _, err := s.Repositories(ctx, "pushed", 1)
+	for _, repository := range recent {
+		names = append(names, repository.Name)
 	}
 	return names, err
 }
 
 // GroupAdmits says which repositories the named runner group serves now. It is nil for all.
-func (s *Session) GroupAdmits(ctx context.Context, name string) (*v1alpha1.GroupAccess, error) {
+func (s *Client) GroupAdmits(ctx context.Context, name string) (*v1alpha1.GroupAccess, error) {
 	group, err := s.group(ctx, name, groupLifetime)
 	if err != nil {
 		return nil, err
