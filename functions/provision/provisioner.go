@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -54,7 +55,7 @@ func New(in *runtime.Deps, clients *github.Clients, runnersFor github.RunnersFor
 		Deps:              in,
 		clients:           clients,
 		runnersFor:        runnersFor,
-		proxy:             runnerpod.ProxyFromEnvironment(),
+		proxy:             runnerpod.ProxyFromEnvironment(os.Getenv),
 		pools:             map[string]*kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]{},
 		podSlots:          batch.Fair[events.Ref]{Slots: parallelPods},
 		registrationSlots: batch.Fair[events.Ref]{Slots: parallelRegistrations},

@@ -100,7 +100,7 @@ func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err
 
 // recount wakes score only where it would change something, so that an idle install stays at zero.
 func (s *Sweeper) recount(ctx context.Context, records record.Snapshot) error {
-	view, now := plan.NewSnapshot(records.Pools, records.Runners, records.Jobs), s.Clock.Now()
+	view, now := plan.NewIndex(records), s.Clock.Now()
 	plans := map[events.Ref]*plan.Plan{}
 	var ours []events.Ref
 	for _, ref := range view.Names() {

@@ -47,15 +47,7 @@ What you may not read is skipped. The exit code is 1 if a check fails.`,
 		}
 		facts.WebhookURL = address
 		report := doctor.Diagnose(facts)
-		if format.structured() {
-			err = format.print(cmd.OutOrStdout(), report)
-		} else {
-			err = newPage(cmd.OutOrStdout()).findings(report)
-		}
-		if err == nil && !report.Healthy {
-			return errProblem
-		}
-		return err
+		return format.answer(cmd, report, report.Healthy, func(p *page) { p.findings(report) })
 	}
 	return cmd
 }
@@ -72,7 +64,7 @@ func parseWebhookURL(raw string) (*url.URL, error) {
 	return address, nil
 }
 
-func (p *page) findings(report doctor.Report) error {
+func (p *page) findings(report doctor.Report) {
 	for _, finding := range report.Findings {
 		label, message := fmt.Sprintf("%-6s%-12s", finding.Result, finding.Check), finding.Message
 		if finding.Subject != "" {
@@ -84,5 +76,4 @@ func (p *page) findings(report doctor.Report) error {
 	p.blank()
 	p.paragraph(plain, "", bold, fmt.Sprintf("%d failed, %d warned, %d skipped, %d ok",
 		report.Count(doctor.Failure), report.Count(doctor.Warning), report.Count(doctor.Skipped), report.Count(doctor.OK)))
-	return p.flush()
 }

@@ -72,9 +72,9 @@ func TestGoldenOutputOfCommandsThatReadTheCluster(t *testing.T) {
 	for name, show := range map[string]func(*page) error{
 		"status":      func(p *page) error { return status.print(p, pools[1:], now, true, false) },
 		"status-pool": func(p *page) error { return status.print(p, pools[:1], now, true, false) },
-		"why":         func(p *page) error { return p.reports(jobs[:1]) },
-		"why-run":     func(p *page) error { return p.reports(jobs) },
-		"doctor":      func(p *page) error { return p.findings(readReport[doctor.Report](t, "doctor")) },
+		"why":         func(p *page) error { p.reports(jobs[:1]); return p.flush() },
+		"why-run":     func(p *page) error { p.reports(jobs); return p.flush() },
+		"doctor":      func(p *page) error { p.findings(readReport[doctor.Report](t, "doctor")); return p.flush() },
 	} {
 		var out strings.Builder
 		if err := show(newPage(&out)); err != nil {

@@ -60,13 +60,3 @@ func (f *clusterFlags) completePools(cmd *cobra.Command, named []string, begun s
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
-
-// pauseFor reports false if the context ended first.
-func pauseFor(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -46,6 +46,20 @@ func (f *outputFormat) Set(value string) error {
 // structured tells whether -o was given.
 func (f *outputFormat) structured() bool { return *f != "" }
 
+// answer prints a command's result as -o asks, or else for people. If ok is false, the exit code is 1.
+func (f *outputFormat) answer(cmd *cobra.Command, result any, ok bool, forPeople func(*page)) (err error) {
+	out := newPage(cmd.OutOrStdout())
+	if f.structured() {
+		err = f.print(out, result)
+	} else {
+		forPeople(out)
+	}
+	if err = errors.Join(err, out.flush()); err == nil && !ok {
+		return errProblem
+	}
+	return err
+}
+
 // print writes a value by its json tags: as JSON if that was asked for, and else as YAML.
 func (f *outputFormat) print(w io.Writer, value any) error {
 	var encoded bytes.Buffer

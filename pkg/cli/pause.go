@@ -10,9 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
+	"startline.dev/startline/pkg/runtime/bus"
 )
 
 const drainInterval = time.Second
@@ -157,7 +159,7 @@ func (p *pauser) follow(ctx context.Context, out *page, wait bool, timeout time.
 		if err := out.flush(); err != nil || done || !wait {
 			return err
 		}
-		if timeout > 0 && time.Now().After(deadline) || !pauseFor(ctx, drainInterval) {
+		if timeout > 0 && time.Now().After(deadline) || !bus.Sleep(ctx, clock.RealClock{}, drainInterval) {
 			out.paragraph(plain, "", red, "Stopped waiting before the last runner had gone. The pause stays in force.")
 			return errors.Join(out.flush(), errProblem)
 		}

@@ -11,8 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/clock"
 
 	"startline.dev/startline/pkg/cli/overview"
+	"startline.dev/startline/pkg/runtime/bus"
 )
 
 const (
@@ -62,7 +64,7 @@ For one pool, also list its runners and their jobs.`,
 func (c *statusCommand) run(ctx context.Context, out, errOut io.Writer) error {
 	redraw := c.watch && isTerminal(out) && !c.format.structured()
 	var shown []overview.Pool
-	for first := true; first || c.watch && pauseFor(ctx, watchInterval); first = false {
+	for first := true; first || c.watch && bus.Sleep(ctx, clock.RealClock{}, watchInterval); first = false {
 		pools, now, err := c.read(ctx)
 		switch {
 		case err != nil && first:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -45,17 +44,13 @@ none, and 2 if a file cannot be opened.`,
 		}
 		result := validation{Valid: len(problems) == 0, Pools: []validPool{}, Problems: append(poolfile.Problems{}, problems...)}
 		for _, pool := range pools {
-			result.Pools = append(result.Pools, validPool{pool.file, pool.Namespace, pool.Name, runnerpod.Warning(pool.RunnerPool)})
+			valid := validPool{File: pool.file, Namespace: pool.Namespace, Name: pool.Name}
+			if warning := runnerpod.Warning(pool.RunnerPool); warning != nil {
+				valid.Warning = warning.Message()
+			}
+			result.Pools = append(result.Pools, valid)
 		}
-		if format.structured() {
-			err = format.print(cmd.OutOrStdout(), result)
-		} else {
-			_, err = io.WriteString(cmd.OutOrStdout(), result.String())
-		}
-		if err == nil && !result.Valid {
-			return errProblem
-		}
-		return err
+		return format.answer(cmd, result, result.Valid, func(p *page) { p.WriteString(result.String()) })
 	}
 	return cmd
 }

@@ -48,24 +48,17 @@ died, and 0 if it is starting, running or finished.`,
 			return err
 		}
 		reports := explain.Explain(facts)
-		if format.structured() {
-			err = format.print(cmd.OutOrStdout(), whyOutput{reports})
-		} else {
-			err = newPage(cmd.OutOrStdout()).reports(reports)
-		}
-		if err == nil && slices.ContainsFunc(reports, func(r explain.Report) bool { return r.Cause.Problem() }) {
-			return errProblem
-		}
-		return err
+		heldUp := slices.ContainsFunc(reports, func(r explain.Report) bool { return r.Cause.Problem() })
+		return format.answer(cmd, whyOutput{reports}, !heldUp, func(p *page) { p.reports(reports) })
 	}
 	return cmd
 }
 
 // reports lists a run's jobs, and then explains one job for each cause and pool.
-func (p *page) reports(reports []explain.Report) error {
+func (p *page) reports(reports []explain.Report) {
 	if len(reports) == 1 {
 		p.report(reports[0])
-		return p.flush()
+		return
 	}
 	const idWidth, layout = 14, "%-13s%-24s%s"
 	p.row(plain, "JOB", idWidth, fmt.Sprintf(layout, "STATE", "CAUSE", "NAME"))
@@ -80,7 +73,6 @@ func (p *page) reports(reports []explain.Report) error {
 			p.report(r)
 		}
 	}
-	return p.flush()
 }
 
 func (p *page) report(r explain.Report) {

@@ -72,8 +72,8 @@ func (c *conversion) finishTemplate() {
 			c.notes.add(ToDo, podPath+"annotations["+evictable[0]+"]", "is kept, and lets a node autoscaler end running jobs; remove it to prevent that")
 		}
 	}
-	if warning := runnerpod.Warning(c.pool); warning != "" {
-		c.notes.add(ToDo, podPath+"affinity", "%s", warning)
+	if warning := runnerpod.Warning(c.pool); warning != nil {
+		c.notes.add(ToDo, podPath+"affinity", "%s", warning.Message())
 	}
 	c.replaceAccount(spec)
 	c.retargetSelectors(spec)

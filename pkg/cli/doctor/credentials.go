@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
@@ -22,8 +21,8 @@ import (
 // lowQuotaPercent is the share of an hour's quota under which a burst may not fit.
 const lowQuotaPercent = 10
 
-// Site is one credential at one pool's URL, as used from one namespace.
-type Site struct {
+// CredentialCheck is what was tried with one credential at one pool's URL, as used from one namespace.
+type CredentialCheck struct {
 	Credential, URL, Namespace string
 	// Scope is the URL's path in the API, once the credential has been opened.
 	Scope string
@@ -38,60 +37,60 @@ type Site struct {
 	HooksFault error
 }
 
-func (s *Site) serves(pool *v1alpha1.RunnerPool, credential string) bool {
+func (s *CredentialCheck) serves(pool *v1alpha1.RunnerPool, credential string) bool {
 	return s.Credential == credential && s.URL == pool.Spec.GitHub.URL && s.Namespace == pool.Namespace
 }
 
-func (g *gatherer) visitSites(ctx context.Context) {
+func (g *gatherer) tryCredentials(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(inFlight)
 	for _, pool := range g.Pools {
 		for _, credential := range pool.Spec.GitHub.Credentials {
-			if slices.ContainsFunc(g.Sites, func(s *Site) bool { return s.serves(pool, credential) }) {
+			if slices.ContainsFunc(g.CredentialChecks, func(s *CredentialCheck) bool { return s.serves(pool, credential) }) {
 				continue
 			}
-			site := &Site{Credential: credential, URL: pool.Spec.GitHub.URL, Namespace: pool.Namespace}
-			g.Sites = append(g.Sites, site)
+			check := &CredentialCheck{Credential: credential, URL: pool.Spec.GitHub.URL, Namespace: pool.Namespace}
+			g.CredentialChecks = append(g.CredentialChecks, check)
 			group.Go(func() error {
-				site.Fault = g.visit(ctx, site, pool)
+				check.Fault = g.tryCredential(ctx, check, pool)
 				return nil
 			})
 		}
 	}
-	_ = group.Wait() // Each site holds its own fault.
+	_ = group.Wait() // Each check holds its own fault.
 }
 
-func (g *gatherer) visit(ctx context.Context, site *Site, pool *v1alpha1.RunnerPool) error {
-	session, err := g.clients.Open(ctx, github.TargetOf(pool), site.Credential)
+func (g *gatherer) tryCredential(ctx context.Context, check *CredentialCheck, pool *v1alpha1.RunnerPool) error {
+	session, err := g.clients.Open(ctx, github.TargetOf(pool), check.Credential)
 	if err != nil {
 		return err
 	}
-	site.Scope = session.Scope.Path()
-	defer func() { site.Quota = session.Quota() }()
+	check.Scope = session.Scope.Path()
+	defer func() { check.Quota = session.Quota() }()
 	if err := session.CanManageRunners(ctx); err != nil {
 		return err
 	}
-	site.Hooks, site.HooksFault = session.Hooks(ctx)
+	check.Hooks, check.HooksFault = session.Hooks(ctx)
 	repositories, err := session.SomeRepositories(ctx, placement.Prepare(pool).Searched())
-	if site.JobsFault = err; len(repositories) > 0 {
-		site.JobsOf, site.JobsFault = repositories[0], session.CanReadJobs(ctx, repositories[0])
+	if check.JobsFault = err; len(repositories) > 0 {
+		check.JobsOf, check.JobsFault = repositories[0], session.CanReadJobs(ctx, repositories[0])
 	}
 	return nil
 }
 
 func (f *Facts) checkCredentials() []Finding {
 	found := findings{check: Credentials}
-	for _, site := range f.Sites {
-		switch err := cmp.Or(site.Fault, site.JobsFault); {
+	for _, check := range f.CredentialChecks {
+		switch err := cmp.Or(check.Fault, check.JobsFault); {
 		case apierrors.IsForbidden(err):
-			found.add(Skipped, site.Credential, "You may not read the Secret, so GitHub was not asked.", "")
+			found.add(Skipped, check.Credential, "You may not read the Secret, so GitHub was not asked.", "")
 		case err != nil:
-			found.refusal(site.Credential, err)
-		case site.JobsOf == "":
-			found.add(Warning, site.Credential, fmt.Sprintf("It manages the runners of %s, but sweep knows no repository there to look for lost jobs in.", site.Scope),
+			found.refusal(check.Credential, err)
+		case check.JobsOf == "":
+			found.add(Warning, check.Credential, fmt.Sprintf("It manages the runners of %s, but sweep knows no repository there to look for lost jobs in.", check.Scope),
 				"Give the credential the repositories or, for an enterprise, list them in spec.repositories as OWNER/NAME.")
 		default:
-			found.add(OK, site.Credential, fmt.Sprintf("It manages the runners of %s, and reads jobs.", site.Scope), "")
+			found.add(OK, check.Credential, fmt.Sprintf("It manages the runners of %s, and reads jobs.", check.Scope), "")
 		}
 	}
 	return found.list
@@ -99,12 +98,11 @@ func (f *Facts) checkCredentials() []Finding {
 
 // refusal reports a failed call to GitHub. A rate limit is left to the check of quotas.
 func (f *findings) refusal(subject string, err error) {
-	switch {
+	switch refused, _ := errors.AsType[*github.AccessError](err); {
 	case errors.As(err, new(*github.WaitError)):
 		f.add(Skipped, subject, "GitHub cannot be asked until its rate limit ends.", "")
-	case errors.As(err, new(*github.AccessError)):
-		cause, fix := overview.CauseAndFix(err.Error(), "Correct it; docs/install.md lists a credential's keys.")
-		f.add(Failure, subject, cause, fix)
+	case refused != nil:
+		f.add(Failure, subject, text.Sentence(refused.Message), cmp.Or(refused.Fix, "Correct it; docs/install.md lists a credential's keys."))
 	default:
 		f.add(Failure, subject, "Asking GitHub failed: "+text.Sentence(err.Error()), "Check GitHub's status, and that this machine can reach it.")
 	}
@@ -114,23 +112,23 @@ func (f *Facts) checkQuotas() []Finding {
 	const fix = "Add another App or another user's token to spec.github.credentials, to share the load."
 	found := findings{check: Quota}
 	reported := map[string]bool{}
-	for _, site := range f.Sites {
-		wait, limited := errors.AsType[*github.WaitError](cmp.Or(site.Fault, site.JobsFault))
-		if reported[site.Credential] || site.Fault != nil && !limited {
+	for _, check := range f.CredentialChecks {
+		wait, limited := errors.AsType[*github.WaitError](cmp.Or(check.Fault, check.JobsFault))
+		if reported[check.Credential] || check.Fault != nil && !limited {
 			continue
 		}
-		reported[site.Credential] = true
-		quota := site.Quota
+		reported[check.Credential] = true
+		quota := check.Quota
 		left := fmt.Sprintf("%d of %d calls are left until %s.", quota.Remaining, quota.Limit, clockTime(quota.Reset))
 		switch {
 		case limited:
-			found.add(Failure, site.Credential, "GitHub's rate limit holds it until "+clockTime(wait.Until)+".", fix)
+			found.add(Failure, check.Credential, "GitHub's rate limit holds it until "+clockTime(wait.Until)+".", fix)
 		case quota.Limit == 0:
-			found.add(OK, site.Credential, "GitHub states no limit.", "")
+			found.add(OK, check.Credential, "GitHub states no limit.", "")
 		case quota.Remaining*100 < quota.Limit*lowQuotaPercent:
-			found.add(Warning, site.Credential, "Only "+left, fix)
+			found.add(Warning, check.Credential, "Only "+left, fix)
 		default:
-			found.add(OK, site.Credential, left, "")
+			found.add(OK, check.Credential, left, "")
 		}
 	}
 	return found.list

@@ -59,8 +59,8 @@ type Facts struct {
 	Leases    []github.LeaseState
 	LeasesErr error
 
-	Sites      []*Site
-	PoolChecks []*PoolCheck
+	CredentialChecks []*CredentialCheck
+	PoolChecks       []*PoolCheck
 }
 
 type gatherer struct {
@@ -98,7 +98,7 @@ func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Client
 	g.CRDs = g.each(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crds)
 	g.Namespaces = g.each(ctx, "/api/v1/namespaces", g.RunnerNamespaces)
 	g.reviewRights(ctx)
-	g.visitSites(ctx)
+	g.tryCredentials(ctx)
 	g.tryPools(ctx)
 	return g.Facts, ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -46,19 +47,12 @@ type Object struct {
 	} `json:"spec"`
 
 	Status struct {
-		Conditions []condition `json:"conditions"`
-		URL        string      `json:"url"`
+		Conditions []metav1.Condition `json:"conditions"`
+		URL        string             `json:"url"`
 		Address    struct {
 			URL string `json:"url"`
 		} `json:"address"`
 	} `json:"status"`
-}
-
-type condition struct {
-	Type    string `json:"type"`
-	Status  string `json:"status"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
 }
 
 type destination struct {
@@ -107,11 +101,10 @@ type schema struct {
 
 // unmet says why a condition is not true, or is empty.
 func (o *Object) unmet(kind string) string {
-	i := slices.IndexFunc(o.Status.Conditions, func(c condition) bool { return c.Type == kind })
-	if i < 0 {
+	switch c := meta.FindStatusCondition(o.Status.Conditions, kind); {
+	case c == nil:
 		return "its controller has not reported on it"
-	}
-	if c := o.Status.Conditions[i]; c.Status != string(metav1.ConditionTrue) {
+	case c.Status != metav1.ConditionTrue:
 		return cmp.Or(c.Message, c.Reason, "no reason is given")
 	}
 	return ""

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
@@ -52,7 +54,7 @@ func (g *gatherer) tryPools(ctx context.Context) {
 func (g *gatherer) readGroup(ctx context.Context, check *PoolCheck) {
 	spec := check.Spec.GitHub
 	for _, credential := range spec.Credentials {
-		works := slices.ContainsFunc(g.Sites, func(s *Site) bool { return s.serves(check.RunnerPool, credential) && s.Fault == nil })
+		works := slices.ContainsFunc(g.CredentialChecks, func(s *CredentialCheck) bool { return s.serves(check.RunnerPool, credential) && s.Fault == nil })
 		if !works || check.Scope.Repository != "" && rest.IsDefaultGroup(spec.RunnerGroup) || check.OwnGroup() != "" && check.Status.OwnGroup == "" || placement.NotConfined(check.RunnerPool) {
 			continue
 		}
@@ -98,8 +100,8 @@ func (f *Facts) checkGroups() []Finding {
 			found.refusal(f.name(pool), pool.GroupFault)
 		case admitted.SelectedOnly && len(admitted.Repositories) == 0:
 			found.add(Failure, f.name(pool), it+" admits no repository.", fix)
-		case admitted.SelectedOnly && len(pool.shutOut()) > 0:
-			found.add(Failure, f.name(pool), it+" does not admit "+some(pool.shutOut())+", which the pool lists.", fix)
+		case admitted.SelectedOnly && len(pool.notAdmitted()) > 0:
+			found.add(Failure, f.name(pool), it+" does not admit "+some(pool.notAdmitted())+", which the pool lists.", fix)
 		case admitted.SelectedOnly:
 			found.add(OK, f.name(pool), it+" admits only "+some(admitted.Repositories)+".", "")
 		case admitted.RefusesPublic:
@@ -111,8 +113,8 @@ func (f *Facts) checkGroups() []Finding {
 	return found.list
 }
 
-// shutOut lists the pool's repositories that its group's selection lacks.
-func (p *PoolCheck) shutOut() []string {
+// notAdmitted lists the pool's repositories that its group's selection lacks.
+func (p *PoolCheck) notAdmitted() []string {
 	return slices.DeleteFunc(slices.Clone(p.Spec.Repositories), func(name string) bool {
 		return slices.ContainsFunc(p.Admitted.Repositories, func(admitted string) bool {
 			owner, wholeOrganization := strings.CutSuffix(admitted, "/*")
@@ -133,24 +135,23 @@ func (f *Facts) checkPools() []Finding {
 		found.add(Warning, "", "There is no pool, so no credential or webhook is checked.", "Apply a RunnerPool; config/samples has examples.")
 	}
 	for _, pool := range f.PoolChecks {
-		ready, reason, message := overview.Readiness(pool.RunnerPool)
-		cause, fix := overview.CauseAndFix(message, "Correct the pool, or its credential.")
+		problem := overview.Problem(pool.RunnerPool)
 		switch name, young := f.name(pool), f.Now.Sub(pool.CreationTimestamp.Time) < podstate.Slow; {
 		case !slices.Contains(f.RunnerNamespaces, pool.Namespace):
 			found.add(Failure, name, "The services in namespace "+f.SystemNamespace+" do not serve its namespace.",
 				"Move the pool to "+some(f.RunnerNamespaces)+", or add its namespace to the install. If another install serves it, choose your own pools with -n.")
-		case ready:
+		case problem == nil:
 			found.add(OK, name, "It is ready.", "")
-		case reason == scaling.ReasonPaused:
+		case problem.Reason == scaling.ReasonPaused:
 			found.add(Warning, name, "It is paused.", "Run `startline resume` when it should work again.")
-		case reason == scaling.ReasonDeleting:
-			found.add(Skipped, name, message, "")
-		case reason == overview.ReasonUncounted && pool.Status.ObservedGeneration == 0 && !young:
+		case problem.Reason == scaling.ReasonDeleting:
+			found.add(Skipped, name, problem.Cause, "")
+		case problem.Reason == overview.ReasonUncounted && pool.Status.ObservedGeneration == 0 && !young:
 			found.add(Failure, name, "startline has never seen it.", "Check that score runs, and that the events of the pool's namespace reach it.")
-		case reason == overview.ReasonUncounted || reason == scaling.ReasonChecking:
+		case problem.Reason == overview.ReasonUncounted || problem.Reason == scaling.ReasonChecking:
 			found.add(Warning, name, "startline has not checked its latest spec yet.", "Run this again in a minute. If it lasts, check the logs of score and provision.")
 		default:
-			found.add(Failure, name, fmt.Sprintf("It is not ready (%s): %s", reason, text.Sentence(cause)), fix)
+			found.add(Failure, name, fmt.Sprintf("It is not ready (%s): %s", problem.Reason, text.Sentence(problem.Cause)), cmp.Or(problem.Fix, "Correct the pool, or its credential."))
 		}
 	}
 	return found.list
@@ -160,24 +161,23 @@ func (f *Facts) checkPods() []Finding {
 	found := findings{check: Pods}
 	for _, pool := range f.PoolChecks {
 		name, err := f.name(pool), pool.DryRun
-		if warning := runnerpod.Warning(pool.RunnerPool); warning != "" {
-			cause, fix := overview.CauseAndFix(warning, "Change spec.template.")
-			found.add(Warning, name, cause, fix)
+		if warning := runnerpod.Warning(pool.RunnerPool); warning != nil {
+			found.add(Warning, name, text.Sentence(warning.Cause), warning.Fix)
 		}
 		if err == nil {
 			found.add(OK, name, "The API server accepts its pod in a dry run.", "")
 			continue
 		}
 		refused := "Its pod is refused: " + text.Sentence(err.Error())
-		switch forbidden := apierrors.IsForbidden(err); {
-		case forbidden && strings.Contains(err.Error(), "cannot create resource"):
+		switch reason := cmp.Or(podstate.RefusalOf(err), record.PodCreationFailed); {
+		case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"):
 			found.add(Skipped, name, "You may not create pods, which a dry run needs.", "")
-		case forbidden && strings.Contains(err.Error(), "exceeded quota") && pool.Status.Busy+pool.Status.Idle > 0:
-			found.add(Warning, name, refused, scaling.Fix(record.QuotaExceeded))
-		case forbidden && strings.Contains(err.Error(), "exceeded quota"):
-			found.add(Failure, name, refused, scaling.Fix(record.QuotaExceeded))
-		default:
+		case reason == record.QuotaExceeded && pool.Status.Busy+pool.Status.Idle > 0:
+			found.add(Warning, name, refused, scaling.Fix(reason))
+		case errors.As(err, new(*field.Error)):
 			found.add(Failure, name, refused, scaling.Fix(record.PodRefused))
+		default:
+			found.add(Failure, name, refused, scaling.Fix(reason))
 		}
 	}
 	return found.list

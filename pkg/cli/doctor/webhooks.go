@@ -18,19 +18,19 @@ const recent = time.Hour
 func (f *Facts) checkWebhooks() []Finding {
 	found := findings{check: Webhook}
 	judged := map[string]bool{}
-	for _, site := range f.Sites {
-		if site.Fault != nil || judged[site.URL] {
+	for _, check := range f.CredentialChecks {
+		if check.Fault != nil || judged[check.URL] {
 			continue
 		}
-		judged[site.URL] = true
+		judged[check.URL] = true
 		var hooks []rest.Hook
 		complete := false
-		for _, other := range f.Sites {
-			if other.URL == site.URL && other.Fault == nil {
+		for _, other := range f.CredentialChecks {
+			if other.URL == check.URL && other.Fault == nil {
 				hooks, complete = append(hooks, other.Hooks...), complete || other.HooksFault == nil
 			}
 		}
-		f.judgeScope(&found, site.Scope, hooks, complete)
+		f.judgeScope(&found, check.Scope, hooks, complete)
 	}
 	return found.list
 }

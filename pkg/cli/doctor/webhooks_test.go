@@ -29,7 +29,7 @@ func TestOnlyStartlinesOwnWebhookPasses(t *testing.T) {
 	} {
 		source := &Object{}
 		source.Name, source.Status.URL = "source", c.source
-		facts := &Facts{Records: &overview.Records{}, WebhookURL: c.given, Services: Listing{Items: []*Object{source}}, Sites: []*Site{{Hooks: c.hooks}}}
+		facts := &Facts{Records: &overview.Records{}, WebhookURL: c.given, Services: Listing{Items: []*Object{source}}, CredentialChecks: []*CredentialCheck{{Hooks: c.hooks}}}
 		if got := facts.checkWebhooks(); !slices.EqualFunc(got, c.want, func(f Finding, want Result) bool { return f.Result == want }) {
 			t.Errorf("%s: got %+v, want %v", name, got, c.want)
 		}

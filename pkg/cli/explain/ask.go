@@ -18,16 +18,16 @@ import (
 // maxSearched bounds the calls that a bare id with no record may cost.
 const maxSearched = 30
 
-// session is one of a pool's credentials, at the pool's own URL.
-type session struct {
+// poolSession is one of a pool's credentials, at the pool's own URL.
+type poolSession struct {
 	*rest.Client
 	pool *placement.Pool
 }
 
 // open gives the sessions that may know the queried job, those whose scope holds it first.
-func (g *gatherer) open(ctx context.Context, query Query) (sessions []session, faults []error) {
+func (g *gatherer) open(ctx context.Context, query Query) (sessions []poolSession, faults []error) {
 	job := &v1alpha1.WorkflowJobSpec{Host: query.Host, Repository: query.Repository}
-	var others []session
+	var others []poolSession
 	for _, object := range g.Pools {
 		pool := placement.Prepare(object)
 		if query.Host != "" && !mayCover(pool, job) {
@@ -41,9 +41,9 @@ func (g *gatherer) open(ctx context.Context, query Query) (sessions []session, f
 			case err != nil:
 				faults = append(faults, err)
 			case pool.InScope(job):
-				sessions = append(sessions, session{opened, pool})
+				sessions = append(sessions, poolSession{opened, pool})
 			default:
-				others = append(others, session{opened, pool})
+				others = append(others, poolSession{opened, pool})
 			}
 			if err == nil {
 				g.noteLimit(opened.CanRegister(ctx))
@@ -79,13 +79,13 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 			asked[question] = true
 			jobs, err := s.TimedJobs(ctx, repository, query.Run, query.Job)
 			if len(jobs) > 0 {
-				g.adopt(ctx, s, repository, jobs)
+				g.useJobs(ctx, s, repository, jobs)
 				return
 			}
 			if err == nil && query.Job == 0 {
 				var run *rest.Run
 				if run, err = s.Run(ctx, repository, query.Run); run != nil {
-					g.adoptRun(query, run)
+					g.useEmptyRun(query, run)
 					return
 				}
 			}
@@ -102,10 +102,10 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 	}
 }
 
-// adopt makes GitHub's jobs the subjects, which leaves out the records of a run's earlier attempts.
-func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs []rest.TimedJob) {
+// useJobs makes GitHub's jobs the subjects, which leaves out the records of a run's earlier attempts.
+func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string, jobs []rest.TimedJob) {
 	recorded := g.Subjects
-	g.seer, g.Subjects = s.Client, nil
+	g.session, g.Subjects = s.Client, nil
 	// Not knowing only hides a group's refusal of public repositories.
 	public, _ := s.IsPublic(ctx, repository)
 	for _, job := range jobs {
@@ -121,9 +121,9 @@ func (g *gatherer) adopt(ctx context.Context, s session, repository string, jobs
 	}
 }
 
-// adoptRun makes a run that lists no job the subject. Records stay, since the API may lag behind
+// useEmptyRun makes a run that lists no job the subject. Records stay, since the API may lag behind
 // the webhooks, unless they are all of an earlier attempt.
-func (g *gatherer) adoptRun(query Query, run *rest.Run) {
+func (g *gatherer) useEmptyRun(query Query, run *rest.Run) {
 	current := func(s Subject) bool { return s.Record.Phase() != v1alpha1.JobDone || run.Status == webhook.Completed }
 	if !slices.ContainsFunc(g.Subjects, current) {
 		g.Subjects = []Subject{{EmptyRun: run, Spec: v1alpha1.WorkflowJobSpec{
@@ -162,9 +162,9 @@ func (g *gatherer) admitted(ctx context.Context, pool *v1alpha1.RunnerPool, cred
 }
 
 func (g *gatherer) readHooks(ctx context.Context) {
-	if g.seer != nil && slices.ContainsFunc(g.Subjects, func(s Subject) bool { return s.Record == nil && s.GitHub.Status == webhook.Queued }) {
+	if g.session != nil && slices.ContainsFunc(g.Subjects, func(s Subject) bool { return s.Record == nil && s.GitHub.Status == webhook.Queued }) {
 		var err error
-		g.Hooks, err = g.seer.Hooks(ctx)
+		g.Hooks, err = g.session.Hooks(ctx)
 		g.HooksKnown = err == nil
 	}
 }

@@ -23,7 +23,7 @@ func queuedJob() *Facts {
 	job := &v1alpha1.WorkflowJob{Status: v1alpha1.WorkflowJobStatus{Pool: "ci/linux"}}
 	record.Advance(job, record.JobUpdate{Job: spec, Phase: v1alpha1.JobQueued}, queued)
 	return &Facts{
-		Records:  &overview.Records{Pools: []*v1alpha1.RunnerPool{pool}, Jobs: []*v1alpha1.WorkflowJob{job}, Now: queued.Add(time.Minute)},
+		Records:  &overview.Records{Snapshot: record.Snapshot{Pools: []*v1alpha1.RunnerPool{pool}, Jobs: []*v1alpha1.WorkflowJob{job}}, Now: queued.Add(time.Minute)},
 		Subjects: []Subject{{Spec: spec, Record: job, GitHub: &rest.TimedJob{Job: webhook.Job{Status: webhook.Queued}, CreatedAt: queued}}},
 	}
 }
@@ -75,7 +75,7 @@ func TestExplain(t *testing.T) {
 		facts := queuedJob()
 		c.change(facts)
 		if got := Explain(facts)[0]; got.Cause != c.cause || !strings.Contains(got.Message, c.says) || got.Cause.Problem() && got.Fix == "" {
-			t.Errorf("%s: got %+v, want %s saying %q", name, got.Verdict, c.cause, c.says)
+			t.Errorf("%s: got %+v, want %s saying %q", name, got.Diagnosis, c.cause, c.says)
 		}
 	}
 }

@@ -91,11 +91,11 @@ type Report struct {
 	// Runner took the job or, while it is queued, is the next in line for it.
 	Runner   string  `json:"runner,omitempty"`
 	Timeline []Stage `json:"timeline"`
-	Verdict
+	Diagnosis
 }
 
-// Verdict is a cause, and what to do about it.
-type Verdict struct {
+// Diagnosis is a cause, and what to do about it.
+type Diagnosis struct {
 	Cause Cause `json:"cause"`
 	// Message is the cause in one sentence.
 	Message string `json:"message"`

@@ -24,8 +24,8 @@ type gatherer struct {
 	*Facts
 	cluster *overview.Cluster
 	clients *rest.Clients
-	// seer is the session that saw the jobs at GitHub, or nil.
-	seer *rest.Client
+	// session is the one that saw the jobs at GitHub, or nil.
+	session *rest.Client
 }
 
 // Gather reads what the cluster knows and, as far as the operator may read the credentials, what GitHub says.
@@ -40,7 +40,7 @@ func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Client
 	g.readLeases(ctx)
 	query = g.findRecords(query)
 	g.askGitHub(ctx, query)
-	if len(g.Subjects) == 0 && !g.findByRunner(query) && !g.unseen(query) {
+	if len(g.Subjects) == 0 && !g.findByRunner(query) && !g.addURLOnly(query) {
 		return nil, g.notFound(query)
 	}
 	g.readGroups(ctx)
@@ -87,9 +87,9 @@ func (g *gatherer) findByRunner(query Query) bool {
 	return false
 }
 
-// unseen makes a subject of a URL alone, if there is something to say about it: that no pool is for
+// addURLOnly makes a subject of a URL alone, if there is something to say about it: that no pool is for
 // its repository, or that GitHub could not be asked.
-func (g *gatherer) unseen(query Query) bool {
+func (g *gatherer) addURLOnly(query Query) bool {
 	spec := v1alpha1.WorkflowJobSpec{Host: query.Host, ID: query.Job, RunID: query.Run, Repository: query.Repository}
 	covered := slices.ContainsFunc(g.Pools, func(pool *v1alpha1.RunnerPool) bool { return mayCover(placement.Prepare(pool), &spec) })
 	if query.Host == "" || covered && g.GitHubFault == nil {
@@ -116,16 +116,16 @@ func (g *gatherer) notFound(query Query) error {
 
 // readRunners looks at the runners that the answers will name. What cannot be read, the records tell, a little later.
 func (g *gatherer) readRunners(ctx context.Context) {
-	for _, inquiry := range g.inquiries() {
-		runner := inquiry.runner
+	for _, joinedJob := range g.joinJobs() {
+		runner := joinedJob.runner
 		if runner == nil || !runner.Live() {
 			continue
 		}
 		if pod, _ := kube.Find(ctx, g.cluster.Kube.Pods(runner.Namespace), runner.Name); pod != nil {
 			g.Pods[runner.Ref()] = pod
 		}
-		if runner.Phase == v1alpha1.RunnerIdle && inquiry.pool != nil && g.seer != nil {
-			if listed, err := g.clients.Runner(ctx, github.TargetOf(inquiry.pool.RunnerPool), runner.GitHubID); err == nil {
+		if runner.Phase == v1alpha1.RunnerIdle && joinedJob.pool != nil && g.session != nil {
+			if listed, err := g.clients.Runner(ctx, github.TargetOf(joinedJob.pool.RunnerPool), runner.GitHubID); err == nil {
 				g.Online[runner.Ref()] = listed != nil && listed.Online
 			}
 		}

@@ -19,8 +19,8 @@ func fitOf(pool *placement.Pool, job v1alpha1.WorkflowJobSpec) placement.Misfit 
 }
 
 // bestFitting is nil if no pool can serve the job.
-func (q *inquiry) bestFitting() *placement.Pool {
-	if fitting := placement.Fitting(q.view.Pools(), &q.Spec); len(fitting) > 0 {
+func (q *joinedJob) bestFitting() *placement.Pool {
+	if fitting := placement.Fitting(q.index.Pools(), &q.Spec); len(fitting) > 0 {
 		return fitting[0]
 	}
 	if pool := q.nearest(); pool != nil && fitOf(pool, q.Spec) == placement.Fits {
@@ -30,8 +30,8 @@ func (q *inquiry) bestFitting() *placement.Pool {
 }
 
 // nearest is the pool in scope that misses the job by the least, or nil.
-func (q *inquiry) nearest() *placement.Pool {
-	pools := slices.DeleteFunc(slices.Clone(q.view.Pools()), func(pool *placement.Pool) bool { return !mayCover(pool, &q.Spec) })
+func (q *joinedJob) nearest() *placement.Pool {
+	pools := slices.DeleteFunc(slices.Clone(q.index.Pools()), func(pool *placement.Pool) bool { return !mayCover(pool, &q.Spec) })
 	if len(pools) == 0 {
 		return nil
 	}
@@ -42,14 +42,14 @@ func (q *inquiry) nearest() *placement.Pool {
 		return cmp.Or(
 			cmp.Compare(reach(b), reach(a)),
 			cmp.Compare(len(a.MissingLabels(&q.Spec)), len(b.MissingLabels(&q.Spec))),
-			cmp.Compare(q.likeness(b), q.likeness(a)),
+			cmp.Compare(q.commonPrefix(b), q.commonPrefix(a)),
 			cmp.Compare(len(placement.Labels(a.RunnerPool)), len(placement.Labels(b.RunnerPool))),
 		)
 	})
 }
 
-// likeness is the longest start that a missing label shares with one of the pool's, which points at a typo.
-func (q *inquiry) likeness(pool *placement.Pool) (longest int) {
+// commonPrefix is the longest start that a missing label shares with one of the pool's, which points at a typo.
+func (q *joinedJob) commonPrefix(pool *placement.Pool) (longest int) {
 	for _, missing := range pool.MissingLabels(&q.Spec) {
 		for _, label := range placement.Labels(pool.RunnerPool) {
 			for longest < min(len(missing), len(label)) && strings.EqualFold(missing[:longest+1], label[:longest+1]) {
@@ -60,7 +60,7 @@ func (q *inquiry) likeness(pool *placement.Pool) (longest int) {
 	return longest
 }
 
-func (q *inquiry) nearestIfQueued() *placement.Pool {
+func (q *joinedJob) nearestIfQueued() *placement.Pool {
 	if q.state != webhook.Queued || q.Record != nil {
 		return nil
 	}
@@ -68,12 +68,12 @@ func (q *inquiry) nearestIfQueued() *placement.Pool {
 }
 
 // misfit explains a job that no pool can serve.
-func (q *inquiry) misfit() Verdict {
+func (q *joinedJob) misfit() Diagnosis {
 	pool := q.nearest()
 	if pool == nil {
 		return q.outOfScope()
 	}
-	v, repository := Verdict{Command: editCommand(pool)}, q.Spec.Repository
+	v, repository := Diagnosis{Command: editCommand(pool)}, q.Spec.Repository
 	switch fitOf(pool, q.Spec) {
 	case placement.NoLabels:
 		v.Cause, v.Message = LabelsMissing, "The job names only a runner group, so it has no labels for a pool to match."
@@ -95,7 +95,7 @@ func (q *inquiry) misfit() Verdict {
 	return v
 }
 
-func (q *inquiry) groupRefuses(pool *placement.Pool) Verdict {
+func (q *joinedJob) groupRefuses(pool *placement.Pool) Diagnosis {
 	refused, fix := "the repository "+q.Spec.Repository, "add the repository to the group"
 	if pool.Status.Access.Group.RefusesPublic && q.Spec.Public {
 		refused, fix = "public repositories such as "+q.Spec.Repository, "allow public repositories, if you trust their pull requests"
@@ -104,15 +104,15 @@ func (q *inquiry) groupRefuses(pool *placement.Pool) Verdict {
 	if pool.OwnGroup() != "" {
 		fix = "Give the pool's credential access to the repository, so that startline can add it to the group."
 	}
-	return Verdict{
+	return Diagnosis{
 		Cause:   GroupNotAllowed,
 		Message: fmt.Sprintf("Pool %s has the job's labels, but its runner group %q does not admit %s.", pool.Name, pool.GroupName(), refused),
 		Fix:     fix,
 	}
 }
 
-func (q *inquiry) outOfScope() Verdict {
-	return Verdict{
+func (q *joinedJob) outOfScope() Diagnosis {
+	return Diagnosis{
 		Cause: NoPoolInScope, Message: fmt.Sprintf("No pool is for the repository %s on %s.", q.Spec.Repository, q.Spec.Host),
 		Fix: "Create a pool whose github.url is the repository, its organisation or its enterprise.",
 	}

@@ -39,30 +39,30 @@ var podCauses = map[record.Reason]struct {
 }
 
 // inPool explains a queued job that its pool can serve. The first cause that applies is the most direct.
-func (q *inquiry) inPool() Verdict {
-	for _, cause := range []func() *Verdict{q.closed, q.podTrouble, q.unregistered, q.untaken, q.notReady, q.onItsWay, q.full} {
+func (q *joinedJob) inPool() Diagnosis {
+	for _, cause := range []func() *Diagnosis{q.closed, q.podProblem, q.unregistered, q.untaken, q.notReady, q.starting, q.full} {
 		if v := cause(); v != nil {
 			return *v
 		}
 	}
-	return q.unserved()
+	return q.noRunnerYet()
 }
 
-func (q *inquiry) closed() *Verdict {
+func (q *joinedJob) closed() *Diagnosis {
 	switch {
 	case q.pool.DeletionTimestamp != nil:
-		return &Verdict{Cause: PoolDeleted, Message: fmt.Sprintf("Pool %s is being deleted, and starts no runner.", q.pool.Name), Fix: "Create another pool with the job's labels."}
+		return &Diagnosis{Cause: PoolDeleted, Message: fmt.Sprintf("Pool %s is being deleted, and starts no runner.", q.pool.Name), Fix: "Create another pool with the job's labels."}
 	case q.pool.Spec.Paused:
-		return &Verdict{Cause: PoolPaused, Message: fmt.Sprintf("Pool %s is paused, and starts no runner.", q.pool.Name), Fix: "Resume it:", Command: poolCommand("resume", q.pool)}
+		return &Diagnosis{Cause: PoolPaused, Message: fmt.Sprintf("Pool %s is paused, and starts no runner.", q.pool.Name), Fix: "Resume it:", Command: poolCommand("resume", q.pool)}
 	}
 	return nil
 }
 
-// podTrouble looks at the job's runner or, if it has none, at the last in line, which holds it up too.
-func (q *inquiry) podTrouble() *Verdict {
+// podProblem looks at the job's runner or, if it has none, at the last in line, which holds it up too.
+func (q *joinedJob) podProblem() *Diagnosis {
 	runner := q.runner
-	if runner == nil && len(q.line.free) > 0 {
-		runner = q.line.free[len(q.line.free)-1]
+	if runner == nil && len(q.queue.free) > 0 {
+		runner = q.queue.free[len(q.queue.free)-1]
 	}
 	if runner == nil || !runner.Pending() {
 		return nil
@@ -77,7 +77,7 @@ func (q *inquiry) podTrouble() *Verdict {
 	if !ok {
 		return nil
 	}
-	v := &Verdict{Cause: known.cause, Message: known.says + ": " + text.Sentence(message), Fix: scaling.Fix(reason), Command: editCommand(q.pool)}
+	v := &Diagnosis{Cause: known.cause, Message: known.says + ": " + text.Sentence(message), Fix: scaling.Fix(reason), Command: editCommand(q.pool)}
 	switch reason {
 	case record.Unschedulable, record.ContainerCrashing, record.PodSetupFailed:
 		v.Command = fmt.Sprintf("kubectl describe -n %s pod %s", runner.Namespace, runner.Name)
@@ -88,7 +88,7 @@ func (q *inquiry) podTrouble() *Verdict {
 }
 
 // unregistered covers a runner that needs GitHub, while every credential of the pool must wait.
-func (q *inquiry) unregistered() *Verdict {
+func (q *joinedJob) unregistered() *Diagnosis {
 	if q.runner == nil || q.runner.Phase != v1alpha1.RunnerRequested {
 		return nil
 	}
@@ -109,15 +109,15 @@ func (q *inquiry) unregistered() *Verdict {
 	return new(q.rateLimited(until))
 }
 
-func (q *inquiry) rateLimited(until time.Time) Verdict {
-	return Verdict{
+func (q *joinedJob) rateLimited(until time.Time) Diagnosis {
+	return Diagnosis{
 		Cause: RateLimited, Until: until, Message: "GitHub's rate limit is spent, so no runner can register until " + q.until(until) + ".",
 		Fix: shareFix,
 	}
 }
 
 // untaken covers a job beside a runner whose container runs.
-func (q *inquiry) untaken() *Verdict {
+func (q *joinedJob) untaken() *Diagnosis {
 	r := q.runner
 	if r == nil || r.Phase != v1alpha1.RunnerIdle {
 		return nil
@@ -128,13 +128,13 @@ func (q *inquiry) untaken() *Verdict {
 	}
 	since := slices.MaxFunc([]time.Time{r.RunningAt, q.queuedAt()}, time.Time.Compare)
 	switch {
-	case online && (q.line.held[q.Record] || q.Now.Sub(since) >= handOver):
-		return &Verdict{
+	case online && (q.queue.held[q.Record] || q.Now.Sub(since) >= handOver):
+		return &Diagnosis{
 			Cause: HeldByGitHub, Fix: heldFix,
 			Message: fmt.Sprintf("GitHub itself holds the job back: runner %s is online with the job's labels, and has not been given it for %s.", r.Name, q.age(since)),
 		}
 	case !online && (asked || !r.OfflineSince.IsZero()) && q.Now.Sub(r.RunningAt) >= connecting:
-		return &Verdict{
+		return &Diagnosis{
 			Cause: RunnerOffline, Message: fmt.Sprintf("Runner %s has run for %s, but GitHub does not see it online.", r.Name, q.age(r.RunningAt)),
 			Fix: scaling.Fix(record.NeverOnline), Command: fmt.Sprintf("kubectl logs -n %s %s -c runner", r.Namespace, r.Name),
 		}
@@ -143,21 +143,21 @@ func (q *inquiry) untaken() *Verdict {
 }
 
 // notReady covers a pool that tries one runner at a time, or none.
-func (q *inquiry) notReady() *Verdict {
-	problem := q.line.Status.Problem
+func (q *joinedJob) notReady() *Diagnosis {
+	problem := q.queue.Status.Problem
 	if problem == nil || slices.Contains([]string{scaling.ReasonRateLimited, scaling.ReasonInvalidPolicy, scaling.ReasonChecking}, problem.Reason) {
 		return nil
 	}
 	cause, fix := text.Sentence(problem.Cause), cmp.Or(problem.Fix, "Correct the pool, or its credential.")
-	if !q.line.BackingOff {
+	if !q.queue.BackingOff {
 		if q.runner != nil && q.runner.Phase != v1alpha1.RunnerRequested {
 			return nil
 		}
-		return &Verdict{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, problem.Reason, cause), Fix: fix}
+		return &Diagnosis{Cause: PoolNotReady, Message: fmt.Sprintf("Pool %s cannot start runners (%s): %s", q.pool.Name, problem.Reason, cause), Fix: fix}
 	}
-	v := &Verdict{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, cause), Fix: fix, Command: editCommand(q.pool)}
-	if len(q.line.free)+len(q.line.Create) == 0 && !q.line.NextAt.IsZero() {
-		v.Until = q.line.NextAt
+	v := &Diagnosis{Cause: BackingOff, Message: fmt.Sprintf("Pool %s is backing off: %s", q.pool.Name, cause), Fix: fix, Command: editCommand(q.pool)}
+	if len(q.queue.free)+len(q.queue.Create) == 0 && !q.queue.NextAt.IsZero() {
+		v.Until = q.queue.NextAt
 		v.Notes = []string{"It tries again at " + q.until(v.Until) + ", or as soon as its spec changes."}
 	} else {
 		v.Notes = []string{"It tries one runner at a time until one works."}
@@ -165,12 +165,12 @@ func (q *inquiry) notReady() *Verdict {
 	return v
 }
 
-func (q *inquiry) onItsWay() *Verdict {
+func (q *joinedJob) starting() *Diagnosis {
 	r := q.runner
 	if r == nil {
 		return nil
 	}
-	v := &Verdict{Cause: Starting}
+	v := &Diagnosis{Cause: Starting}
 	pod, registered := q.Pods[r.Ref()], q.registeredLately()
 	switch slow := q.Now.Sub(r.RequestedAt) >= podstate.Slow; {
 	case r.Phase == v1alpha1.RunnerRequested && slow && pod != nil && registered > 0:
@@ -193,7 +193,7 @@ func (q *inquiry) onItsWay() *Verdict {
 }
 
 // registeredLately counts what the pool's credentials have spent of this minute's budget.
-func (q *inquiry) registeredLately() (n int) {
+func (q *joinedJob) registeredLately() (n int) {
 	for _, r := range q.Runners {
 		if q.Now.Sub(r.RegisteredAt) < time.Minute && slices.Contains(q.pool.Spec.GitHub.Credentials, r.Credential) {
 			n++
@@ -202,16 +202,16 @@ func (q *inquiry) registeredLately() (n int) {
 	return n
 }
 
-func (q *inquiry) full() *Verdict {
-	limits, status := scaling.Limits(q.pool.RunnerPool, q.Now), q.line.Status
-	if q.line.Live < limits.MaxRunners {
+func (q *joinedJob) full() *Diagnosis {
+	limits, status := scaling.Limits(q.pool.RunnerPool, q.Now), q.queue.Status
+	if q.queue.Live < limits.MaxRunners {
 		return nil
 	}
 	place := "this job has waited longest"
-	if ahead := q.line.ahead(q.Record); ahead > 0 {
+	if ahead := q.queue.ahead(q.Record); ahead > 0 {
 		place = "this job is behind " + count(ahead, "older one")
 	}
-	v := &Verdict{
+	v := &Diagnosis{
 		Cause: AtMaximum, Fix: "Wait for running jobs to end, or raise spec.maxRunners:", Command: editCommand(q.pool),
 		Message: fmt.Sprintf("Pool %s is at its maximum of %s (%d busy), and %s.", q.pool.Name, count(limits.MaxRunners, "runner"), status.Busy, place),
 	}
@@ -221,22 +221,22 @@ func (q *inquiry) full() *Verdict {
 	return v
 }
 
-// unserved is a job with no runner, in a working pool that has room.
-func (q *inquiry) unserved() Verdict {
-	status := q.line.Status
+// noRunnerYet is a job with no runner, in a working pool that has room.
+func (q *joinedJob) noRunnerYet() Diagnosis {
+	status := q.queue.Status
 	waited := q.Now.Sub(q.queuedAt())
 	switch {
-	case len(q.line.Create) > 0 && waited >= podstate.Slow && !q.steps():
-		return Verdict{
-			Cause: Stalled, Message: fmt.Sprintf("Pool %s needs %s more, but score has not created any.", q.pool.Name, count(len(q.line.Create), "runner")),
+	case len(q.queue.Create) > 0 && waited >= podstate.Slow && !q.steps():
+		return Diagnosis{
+			Cause: Stalled, Message: fmt.Sprintf("Pool %s needs %s more, but score has not created any.", q.pool.Name, count(len(q.queue.Create), "runner")),
 			Fix: "Check that score runs, and that events reach it:", Command: doctorCommand,
 		}
 	case q.JobsHidden && q.pool.Status.Queued == 0:
-		return q.unannounced()
-	case len(q.line.free)+len(q.line.Create) > q.line.ahead(q.Record) || !q.steps():
-		return Verdict{Cause: Starting, Message: fmt.Sprintf("Pool %s is about to create a runner for the job.", q.pool.Name)}
+		return q.webhookMissing()
+	case len(q.queue.free)+len(q.queue.Create) > q.queue.ahead(q.Record) || !q.steps():
+		return Diagnosis{Cause: Starting, Message: fmt.Sprintf("Pool %s is about to create a runner for the job.", q.pool.Name)}
 	}
-	v := Verdict{
+	v := Diagnosis{
 		Cause: BetweenSteps, Command: editCommand(q.pool),
 		Message: fmt.Sprintf("Pool %s scales in steps, and stays at %s", q.pool.Name, count(int(status.Target), "runner")),
 		Fix:     "Wait, or shorten spec.stepInterval or raise scaleUpValue. Without spec.metrics, every job gets a runner at once.",
@@ -252,7 +252,7 @@ func (q *inquiry) unserved() Verdict {
 }
 
 // steps tells whether the pool may leave a job without a runner although it has room.
-func (q *inquiry) steps() bool {
+func (q *joinedJob) steps() bool {
 	metrics := q.pool.Spec.Metrics
 	return len(metrics) > 0 && !slices.ContainsFunc(metrics, func(m v1alpha1.Metric) bool {
 		return m.Type == v1alpha1.MetricQueue && (m.ScalingConfig == nil || cmp.Or(m.ScalingConfig.Type, v1alpha1.ScalingQueueDepth) == v1alpha1.ScalingQueueDepth) &&

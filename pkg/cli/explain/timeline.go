@@ -11,7 +11,7 @@ import (
 	"startline.dev/startline/pkg/github/webhook"
 )
 
-func (q *inquiry) timeline() []Stage {
+func (q *joinedJob) timeline() []Stage {
 	started, ended := Stage{Name: "started"}, Stage{Name: "ended", Detail: q.conclusion()}
 	if q.runner != nil && q.state != webhook.Queued {
 		started.At, ended.At = q.runner.BusyAt, q.runner.ExitedAt
@@ -36,7 +36,7 @@ func (q *inquiry) timeline() []Stage {
 	return append(stages, started, ended)
 }
 
-func (q *inquiry) chosen() Stage {
+func (q *joinedJob) chosen() Stage {
 	stage := Stage{Name: "pool chosen"}
 	if q.Record == nil || q.Record.Status.Pool == "" {
 		return stage
@@ -58,7 +58,7 @@ func (q *inquiry) chosen() Stage {
 }
 
 // runnerStages go by the record, which outlives the pod, but lacks the node while the pod starts.
-func (q *inquiry) runnerStages(started time.Time) []Stage {
+func (q *joinedJob) runnerStages(started time.Time) []Stage {
 	pod, node, online := Stage{Name: "pod"}, Stage{Name: "node"}, Stage{Name: "online"}
 	r := q.runner
 	if r == nil {

@@ -28,11 +28,9 @@ type Cluster struct {
 	Narrowed func(namespace string)
 }
 
-// Records is what the cluster knows at one moment.
+// Records is as much of a snapshot as the operator may read.
 type Records struct {
-	Pools   []*v1alpha1.RunnerPool
-	Runners []*record.Runner
-	Jobs    []*v1alpha1.WorkflowJob
+	record.Snapshot
 	// JobsHidden is true if the operator may not read the jobs, which are in the system namespace.
 	JobsHidden bool
 	// Now is no earlier than any record, so that a slow clock on the operator's machine makes no age negative.

@@ -3,7 +3,6 @@ package overview
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,7 +11,6 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
-	"startline.dev/startline/pkg/core/stats"
 )
 
 // WaitWindow is how far back waits are counted. Every job that started within it still has its record.
@@ -71,29 +69,31 @@ type Runner struct {
 // ReasonUncounted is the Reason of a pool whose spec is newer than its status.
 const ReasonUncounted = "Uncounted"
 
-// Readiness reads a pool's Ready condition, unless the spec has changed since.
-func Readiness(pool *v1alpha1.RunnerPool) (ready bool, reason, message string) {
+// Problem is why a pool is not ready, by its stored status, or nil.
+func Problem(pool *v1alpha1.RunnerPool) *v1alpha1.Problem {
 	condition := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady)
 	switch {
 	case condition == nil || pool.Status.ObservedGeneration != pool.Generation:
-		return false, ReasonUncounted, "startline has not seen this version of the pool yet. If that lasts, run `startline doctor`."
+		return &v1alpha1.Problem{Reason: ReasonUncounted, Cause: "startline has not seen this version of the pool yet.", Fix: "If that lasts, run `startline doctor`."}
 	case condition.Status == metav1.ConditionTrue:
-		return true, "", ""
+		return nil
 	}
-	return false, condition.Reason, condition.Message
+	return cmp.Or(pool.Status.Problem, &v1alpha1.Problem{Reason: condition.Reason, Cause: condition.Message})
 }
 
 // Summarise sums up a pool, without its runners.
 func (r *Records) Summarise(pool *v1alpha1.RunnerPool) Pool {
 	status, limits := pool.Status, scaling.Limits(pool, r.Now)
 	summary := Pool{
-		Namespace: pool.Namespace, Name: pool.Name,
+		Namespace: pool.Namespace, Name: pool.Name, Ready: true,
 		Queued: status.Queued, Starting: status.Starting, Idle: status.Idle, Busy: status.Busy, Retiring: status.Retiring,
 		Target: status.Target, TargetReason: status.TargetReason,
 		MinRunners: limits.MinRunners, MinTotalRunners: limits.MinTotalRunners, MaxRunners: limits.MaxRunners, Schedule: limits.Schedule,
 		Wait: r.wait(pool),
 	}
-	summary.Ready, summary.Reason, summary.Message = Readiness(pool)
+	if problem := Problem(pool); problem != nil {
+		summary.Ready, summary.Reason, summary.Message = false, problem.Reason, problem.Message()
+	}
 	return summary
 }
 
@@ -111,7 +111,7 @@ func (r *Records) wait(pool *v1alpha1.RunnerPool) *Wait {
 		return nil
 	}
 	slices.Sort(waits)
-	return &Wait{Jobs: len(waits), P50: stats.Percentile(waits, 50), P95: stats.Percentile(waits, 95), Max: stats.Percentile(waits, 100)}
+	return &Wait{Jobs: len(waits), P50: record.Percentile(waits, 50), P95: record.Percentile(waits, 95), Max: record.Percentile(waits, 100)}
 }
 
 // LiveRunners lists a pool's runners with their jobs, oldest first.
@@ -132,12 +132,4 @@ func (r *Records) LiveRunners(pool *v1alpha1.RunnerPool) []Runner {
 		})
 	}
 	return runners
-}
-
-// CauseAndFix parts a condition's message, whose last sentence is the fix unless it is the only one.
-func CauseAndFix(message, fallbackFix string) (cause, fix string) {
-	if i := strings.LastIndex(message, ". "); i >= 0 {
-		return message[:i+1], message[i+2:]
-	}
-	return message, fallbackFix
 }

@@ -21,6 +21,9 @@ func TestWaitCountsThePoolsOwnRecentJobs(t *testing.T) {
 		add("linux-abcde-1", time.Minute, time.Duration(40-seconds)*time.Second)
 	}
 	add("linux-abcde-2", WaitWindow+time.Second, time.Hour)
+	// The news of this job's start was lost, so its run time is no wait.
+	add("linux-abcde-3", time.Minute, time.Hour)
+	records.Jobs[len(records.Jobs)-1].Status.DoneAt = records.Jobs[len(records.Jobs)-1].Status.StartedAt
 	add("other-abcde-1", time.Minute, time.Hour)
 
 	got := records.Summarise(&v1alpha1.RunnerPool{ObjectMeta: metav1.ObjectMeta{Name: "linux", UID: "abcde"}}).Wait

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/scaling"
-	"startline.dev/startline/pkg/core/stats"
 )
 
 // coolDown is how long the pools are watched after the last job, so that slow scaling down has its cost.
@@ -98,7 +98,7 @@ func percentiles(waits []time.Duration) Percentiles {
 		return Percentiles{}
 	}
 	slices.Sort(waits)
-	at := func(percent int) float64 { return stats.Percentile(waits, percent).Seconds() }
+	at := func(percent int) float64 { return record.Percentile(waits, percent).Seconds() }
 	return Percentiles{P50: at(50), P90: at(90), P99: at(99), Max: at(100)}
 }
 

@@ -142,3 +142,6 @@ func Wait(job *v1alpha1.WorkflowJob) (_ time.Duration, known bool) {
 	}
 	return max(s.StartedAt.Sub(s.QueuedAt.Time), 0), true
 }
+
+// Percentile goes by nearest rank. The waits are sorted and not empty, and percent is from 1 to 100.
+func Percentile[T any](sorted []T, percent int) T { return sorted[(len(sorted)*percent+99)/100-1] }

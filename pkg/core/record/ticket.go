@@ -9,7 +9,8 @@ import (
 	"startline.dev/startline/pkg/events"
 )
 
-// A runner's name is a ticket: two scorers that want the same runner create the same name.
+// A runner's name is a ticket, made of its pool's prefix and a number. Two scorers that want the same
+// runner create the same name, so that the API server refuses one of them.
 // It fits 54 characters, where the container hooks cut it, with ten digits to spare.
 const (
 	maxPoolPart = 37

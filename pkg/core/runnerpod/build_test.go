@@ -248,14 +248,11 @@ func TestProxy(t *testing.T) {
 }
 
 func TestProxyFromEnvironmentKeepsPasswords(t *testing.T) {
-	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"} {
-		t.Setenv(name, "")
-	}
-	t.Setenv("HTTPS_PROXY", "http://me:secret@proxy:3128")
-	t.Setenv("no_proxy", "a, b,")
-	equal(t, ProxyFromEnvironment(), nil)
-	t.Setenv("http_proxy", "http://proxy:3128")
-	equal(t, ProxyFromEnvironment(), &v1alpha1.Proxy{HTTP: "http://proxy:3128", NoProxy: []string{"a", "b"}})
+	variables := map[string]string{"HTTPS_PROXY": "http://me:secret@proxy:3128", "no_proxy": "a, b,"}
+	getenv := func(name string) string { return variables[name] }
+	equal(t, ProxyFromEnvironment(getenv), nil)
+	variables["http_proxy"] = "http://proxy:3128"
+	equal(t, ProxyFromEnvironment(getenv), &v1alpha1.Proxy{HTTP: "http://proxy:3128", NoProxy: []string{"a", "b"}})
 }
 
 func TestCABundle(t *testing.T) {
@@ -299,7 +296,7 @@ func TestWarning(t *testing.T) {
 		"podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{}]}": false,
 		"nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {}}":       false,
 	} {
-		equal(t, Warning(poolWith(t, "template: {spec: {affinity: {"+affinity+"}}}")) != "", want)
+		equal(t, Warning(poolWith(t, "template: {spec: {affinity: {"+affinity+"}}}")) != nil, want)
 	}
 }
 

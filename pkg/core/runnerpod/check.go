@@ -1,6 +1,7 @@
 package runnerpod
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -109,17 +110,20 @@ func checkRunner(runner *corev1.Container, path *field.Path) error {
 	return nil
 }
 
-// Warning says why a pool's pods will slow node autoscalers down, or is empty.
-func Warning(pool *v1alpha1.RunnerPool) string {
-	if pool.Spec.Template == nil || pool.Spec.Template.Spec.Affinity == nil {
-		return ""
-	}
-	const cost = ", which makes node autoscalers far slower in a burst; use a node selector or node affinity instead"
-	switch affinity := pool.Spec.Template.Spec.Affinity; {
+// Warning says why a pool's pods will slow node autoscalers down, or is nil.
+func Warning(pool *v1alpha1.RunnerPool) *v1alpha1.Problem {
+	affinity := cmp.Or(cmp.Or(pool.Spec.Template, &v1alpha1.PodTemplate{}).Spec.Affinity, &corev1.Affinity{})
+	var kind string
+	switch {
 	case affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0:
-		return "the template has required pod affinity" + cost
+		kind = "affinity"
 	case affinity.PodAntiAffinity != nil && len(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0:
-		return "the template has required pod anti-affinity" + cost
+		kind = "anti-affinity"
+	default:
+		return nil
 	}
-	return ""
+	return &v1alpha1.Problem{
+		Reason: "SlowNodeScaling", Cause: "the template has required pod " + kind + ", which makes node autoscalers far slower in a burst",
+		Fix: "Use a node selector or node affinity instead.",
+	}
 }

@@ -2,7 +2,6 @@ package runnerpod
 
 import (
 	"cmp"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,10 +10,10 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 )
 
-// ProxyFromEnvironment gives this process's proxy settings, or nil. A URL with credentials is left out,
+// ProxyFromEnvironment gives a process's proxy settings, or nil. A URL with credentials is left out,
 // since every job could read it.
-func ProxyFromEnvironment() *v1alpha1.Proxy {
-	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
+func ProxyFromEnvironment(getenv func(string) string) *v1alpha1.Proxy {
+	variable := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
 	public := func(url string) string {
 		if strings.Contains(url, "@") {
 			return ""

@@ -16,7 +16,7 @@ const (
 )
 
 // retireOverdue retires the runners that are past a deadline, and sorts the other free ones by revision.
-func (c *count) retireOverdue(work work) {
+func (c *count) retireOverdue(taken jobsByRunner) {
 	s := &c.runners
 	s.free = make([]*record.Runner, 0, s.slots-s.retiring-s.busy)
 	// An old runner is better than none, so a template that cannot be used replaces nothing.
@@ -25,8 +25,8 @@ func (c *count) retireOverdue(work work) {
 		if r.Ending() {
 			continue
 		}
-		if hasJob(r, work[i]) {
-			c.retireIfLingering(r, work[i])
+		if hasJob(r, taken[i]) {
+			c.retireIfLingering(r, taken[i])
 		} else if reason, message := c.missedDeadline(r); reason != "" {
 			c.retire(r, reason, message)
 			s.overdue++
@@ -38,7 +38,8 @@ func (c *count) retireOverdue(work work) {
 	}
 }
 
-// retireIfLingering cannot end a job: reap asks GitHub first, and a veto starts the wait again.
+// retireIfLingering retires a busy runner that should have exited. That cannot end a job: reap checks
+// for one first, and if it finds one the wait starts again.
 func (c *count) retireIfLingering(r *record.Runner, job *v1alpha1.WorkflowJob) {
 	since := latest(r.RequestedAt, r.BusyAt, r.VetoedAt)
 	switch {

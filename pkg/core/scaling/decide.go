@@ -42,10 +42,10 @@ func Decide(in Input) Decision {
 	c.limits = c.limitsAt(in.Pool, in.Now)
 	c.wakeAt(c.limits.Until)
 
-	work := c.matchJobs()
-	c.countRunners(work)
+	taken := c.matchJobs()
+	c.countRunners(taken)
 	c.countJobs()
-	c.retireOverdue(work)
+	c.retireOverdue(taken)
 	c.findHeldJobs()
 	c.chooseTarget()
 	c.diagnose()
@@ -55,9 +55,9 @@ func Decide(in Input) Decision {
 	c.retireOutdated()
 	c.chooseProbe()
 	c.chooseInspection()
-	prospects, outOfNodes := c.prospects()
-	c.findOverflow(prospects, outOfNodes)
-	c.Room = c.room(prospects, outOfNodes)
+	usable, outOfNodes := c.usableRunners()
+	c.findOverflow(usable, outOfNodes)
+	c.Room = c.room(usable, outOfNodes)
 	c.report()
 	return c.Decision
 }
@@ -109,8 +109,8 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
-// stamp rounds a time as storing it would, so that a stored status compares equal.
-func stamp(t time.Time) *metav1.MicroTime {
+// storedTime rounds a time as storing it would, so that a stored status compares equal.
+func storedTime(t time.Time) *metav1.MicroTime {
 	return new(metav1.NewMicroTime(t.Truncate(time.Microsecond)))
 }
 

@@ -165,9 +165,9 @@ func TestHeldJobs(t *testing.T) {
 		{"count as one", func(s *scene) { s.busy(); s.online(2 * minute); s.online(2 * minute); s.queue(256, 2*minute) }, "target 2; retire 3:Surplus"},
 		{"a newer job counts", func(s *scene) { s.busy(); s.online(time.Hour); s.queue(9, 2*minute); s.queuedFor(minute) }, "target 3; create 3; next 1m0s"},
 		{"a runner never seen online proves nothing", func(s *scene) { s.idle(); s.queue(2, 5*minute) }, "target 2; create 2"},
-		{"the mark outlives its proof", func(s *scene) { s.status.Scaling.HeldUpTo = stamp(t0); s.busy(); s.queue(9, minute) }, "target 2; create 2"},
-		{"stay in a full pool", func(s *scene) { s.max(1); s.status.Scaling.HeldUpTo = stamp(t0); s.busy(); s.queue(2, minute) }, "target 1"},
-		{"leave a paused one", func(s *scene) { s.spec.Paused = true; s.status.Scaling.HeldUpTo = stamp(t0); s.queue(2, minute) }, "target 0; overflow 1 2; Paused"},
+		{"the mark outlives its proof", func(s *scene) { s.status.Scaling.HeldUpTo = storedTime(t0); s.busy(); s.queue(9, minute) }, "target 2; create 2"},
+		{"stay in a full pool", func(s *scene) { s.max(1); s.status.Scaling.HeldUpTo = storedTime(t0); s.busy(); s.queue(2, minute) }, "target 1"},
+		{"leave a paused one", func(s *scene) { s.spec.Paused = true; s.status.Scaling.HeldUpTo = storedTime(t0); s.queue(2, minute) }, "target 0; overflow 1 2; Paused"},
 	})
 	s := newScene()
 	s.decide(t)

@@ -52,16 +52,10 @@ func listed(jobs []*v1alpha1.WorkflowJob, repositories []string) int {
 	if len(repositories) == 0 {
 		return len(jobs)
 	}
-	n := 0
-	for _, job := range jobs {
-		if placement.Listed(repositories, job.Spec.Repository) {
-			n++
-		}
-	}
-	return n
+	return countIf(jobs, func(job *v1alpha1.WorkflowJob) bool { return placement.Listed(repositories, job.Spec.Repository) })
 }
 
-// doubted is how much of the demand only the unexplained runners offset.
-func (c *count) doubted() int {
+// offsetByExits is how many queued jobs are left out of the demand only because of unexplained runners.
+func (c *count) offsetByExits() int {
 	return min(c.runners.unexplained, len(c.jobs.waiting)+min(len(c.Held), 1))
 }

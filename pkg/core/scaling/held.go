@@ -20,7 +20,7 @@ func (c *count) findHeldJobs() {
 	if !since.IsZero() {
 		for _, job := range d.waiting {
 			if at := record.ArrivedAt(job); !covers(state.HeldUpTo, at) && c.due(latest(since, at).Add(holdAfter)) {
-				state.HeldUpTo = stamp(at)
+				state.HeldUpTo = storedTime(at)
 			}
 		}
 	}

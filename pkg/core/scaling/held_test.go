@@ -13,7 +13,7 @@ func TestUntakenJobs(t *testing.T) {
 		held, untaken int
 	}{
 		"beside an idle runner":    {func(s *scene) { s.online(time.Hour); s.queue(2, 2*minute) }, 2, 2},
-		"a job that has just come": {func(s *scene) { s.online(time.Hour); s.queuedFor(time.Hour).Status.MovedAt = stamp(ago(minute)) }, 0, 0},
+		"a job that has just come": {func(s *scene) { s.online(time.Hour); s.queuedFor(time.Hour).Status.MovedAt = storedTime(ago(minute)) }, 0, 0},
 		"one that comes back":      {func(s *scene) { s.queued().Status.UntakenIn = []string{"ci/linux"} }, 1, 0},
 		"overtaken in a busy pool": {func(s *scene) { s.queuedFor(2 * minute); s.busySince(10 * sec); s.online(sec) }, 0, 1},
 		"overtaken while runners wait for nodes": {func(s *scene) {

@@ -25,7 +25,7 @@ func anyScene(random *rand.Rand) *scene {
 		s.metric(style.metric, style.scaling, fmt.Sprint(1+n(3)), fmt.Sprint(1+n(3)))
 	}
 	if n(2) == 0 {
-		s.status.Scaling.LastStepAt = stamp(ago(age()))
+		s.status.Scaling.LastStepAt = storedTime(ago(age()))
 	}
 	if n(4) == 0 {
 		s.spec.Schedules = []v1alpha1.Schedule{{Name: "often", Cron: "*/7 * * * *", Duration: duration(3 * minute), MaxRunners: new(n(12))}}
@@ -87,7 +87,7 @@ func outcome(d Decision) string {
 func checkSafe(t *testing.T, s *scene, d Decision) {
 	t.Helper()
 	limit := Limits(s.Pool, s.Now).MaxRunners
-	if held := tally(s.Runners, (*record.Runner).Live); int(d.Status.Target) > limit || len(d.Create) > max(limit-held, 0) {
+	if held := countIf(s.Runners, (*record.Runner).Live); int(d.Status.Target) > limit || len(d.Create) > max(limit-held, 0) {
 		t.Errorf("target %d, %d held and %d created, with a maximum of %d", d.Status.Target, held, len(d.Create), limit)
 	}
 	retired := map[string]bool{}

@@ -82,7 +82,7 @@ func TestBusyMetricAgainstARC(t *testing.T) {
 			times(c.queued, s.queued)
 		}
 		if c.sinceUp > 0 {
-			at := stamp(ago(time.Duration(c.sinceUp) * sec))
+			at := storedTime(ago(time.Duration(c.sinceUp) * sec))
 			s.status.Scaling = v1alpha1.ScalingState{LastStepAt: at, LastStepUpAt: at}
 		}
 		if d := s.decide(t); d.Status.Target != c.want || readyOf(d).Reason != ReasonReady {
@@ -92,7 +92,7 @@ func TestBusyMetricAgainstARC(t *testing.T) {
 }
 
 func TestSteps(t *testing.T) {
-	stepped := func(s *scene, d time.Duration) { s.status.Scaling.LastStepAt = stamp(ago(d)) }
+	stepped := func(s *scene, d time.Duration) { s.status.Scaling.LastStepAt = storedTime(ago(d)) }
 	run(t, []row{
 		{"never overshoots", func(s *scene) { s.metric(busy, step, "2", "1"); s.max(3); s.at(2, 2) }, "target 3; create 3"},
 		{"no timer at the maximum", func(s *scene) { s.metric(busy, step, "2", "1"); s.max(2); s.at(2, 2); stepped(s, sec) }, "target 2"},
@@ -106,7 +106,7 @@ func TestSteps(t *testing.T) {
 			s.metric(queue, step, "", "9")
 			s.at(3, 0)
 			s.queue(50, minute)
-			s.status.Scaling.HeldUpTo = stamp(t0)
+			s.status.Scaling.HeldUpTo = storedTime(t0)
 		}, "target 1; retire 3:Surplus 2:Surplus"},
 		{"a pool at zero wakes", func(s *scene) { s.metric(busy, percentage, "", ""); stepped(s, 0); times(5, s.queued) }, "target 1; create 1"},
 		{"queue: up while jobs outnumber the target", func(s *scene) { s.metric(queue, step, "2", ""); s.at(1, 1); times(5, s.queued) }, "target 3; create 2 3; next 1m0s"},

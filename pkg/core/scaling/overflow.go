@@ -15,8 +15,8 @@ func (c *count) outOfNodes(r *record.Runner) bool {
 	return r.Waiting == record.Unschedulable && c.due(r.WaitingSince.Add(nodeWait))
 }
 
-// prospects counts the runners that a queued job can hope for, and tells whether others found no node.
-func (c *count) prospects() (n int, outOfNodes bool) {
+// usableRunners counts the runners that can take a queued job now or soon, and tells whether others found no node.
+func (c *count) usableRunners() (n int, outOfNodes bool) {
 	n = len(c.Create) + len(c.runners.outdated)
 	for _, r := range c.runners.free {
 		switch {
@@ -29,16 +29,16 @@ func (c *count) prospects() (n int, outOfNodes bool) {
 	return n, outOfNodes
 }
 
-// findOverflow lets the newest jobs go. A pool that is only between two steps keeps its jobs.
-func (c *count) findOverflow(prospects int, outOfNodes bool) {
+// findOverflow picks the newest jobs to move to another pool. A pool that is only between two steps keeps its jobs.
+func (c *count) findOverflow(usable int, outOfNodes bool) {
 	c.Overflow = c.jobs.misfits
 	stopped := c.closed() || c.trouble != nil || c.limits.MaxRunners == 0
 	full := c.runners.slots+len(c.Create) >= c.limits.MaxRunners
-	if kept := prospects + c.runners.unexplained; len(c.jobs.waiting) > kept && (stopped || full || outOfNodes) {
+	if kept := usable + c.runners.unexplained; len(c.jobs.waiting) > kept && (stopped || full || outOfNodes) {
 		slices.SortFunc(c.jobs.waiting, record.OldestFirst)
 		c.Overflow = append(c.Overflow, c.jobs.waiting[kept:]...)
 	}
-	if stopped && prospects == 0 {
+	if stopped && usable == 0 {
 		c.Overflow = append(c.Overflow, c.Held...)
 		c.Untaken = nil
 	}
@@ -52,7 +52,7 @@ func (c *count) findOverflow(prospects int, outOfNodes bool) {
 	}
 }
 
-func (c *count) room(prospects int, outOfNodes bool) int {
+func (c *count) room(usable int, outOfNodes bool) int {
 	s := &c.runners
 	waiting := max(len(c.jobs.waiting)-s.unexplained, 0)
 	room := c.limits.MaxRunners - s.busy - s.retiring - waiting
@@ -67,7 +67,7 @@ func (c *count) room(prospects int, outOfNodes bool) int {
 		}
 		room = min(room, 1-waiting)
 	case outOfNodes:
-		room = min(room, prospects-waiting)
+		room = min(room, usable-waiting)
 	}
 	return max(room, 0)
 }

@@ -83,7 +83,7 @@ func (m *model) create(name string) {
 		return
 	}
 	m.Runners = append(m.Runners, &record.Runner{ObjectMeta: metav1.ObjectMeta{Name: name}, Phase: v1alpha1.RunnerRequested, RequestedAt: m.Now})
-	if tally(m.Runners, (*record.Runner).Live) > int(*m.spec.MaxRunners) {
+	if countIf(m.Runners, (*record.Runner).Live) > int(*m.spec.MaxRunners) {
 		m.broken = errOverCap
 	}
 	m.within(5, func() {

@@ -19,7 +19,7 @@ func (c *count) freeWanted() int {
 	if c.closed() {
 		return 0
 	}
-	return max(min(c.target+c.doubted(), c.limits.MaxRunners)-c.runners.busy, 0)
+	return max(min(c.target+c.offsetByExits(), c.limits.MaxRunners)-c.runners.busy, 0)
 }
 
 // retireSurplus picks its runners first and then waits out their delay. Taking an older runner in the
@@ -56,9 +56,9 @@ func (c *count) retireOutdated() {
 		return
 	}
 	slices.SortFunc(s.outdated, record.LeastReadyFirst)
-	idle := len(s.outdated) - tally(s.outdated, (*record.Runner).Pending)
-	ready := tally(s.free, (*record.Runner).Listening)
-	starved := tally(s.free, func(r *record.Runner) bool { return r.Waiting == record.QuotaExceeded || c.outOfNodes(r) })
+	idle := len(s.outdated) - countIf(s.outdated, (*record.Runner).Pending)
+	ready := countIf(s.free, (*record.Runner).Listening)
+	starved := countIf(s.free, func(r *record.Runner) bool { return r.Waiting == record.QuotaExceeded || c.outOfNodes(r) })
 	keep := min(idle, max(c.freeWanted()-ready, 0))
 	healthy := len(s.failures)+s.overdue == 0 && (c.trouble == nil || c.trouble.Reason == string(record.QuotaExceeded))
 	if lacking := max(c.shortfall()-len(c.Create), 0) + starved; lacking > 0 && healthy {

@@ -55,7 +55,7 @@ type window struct {
 	start, end time.Time
 	// opens is nil for a fixed window. It works on readings of clock.
 	opens cron.Schedule
-	clock wallClock
+	clock localTime
 }
 
 var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)

@@ -22,7 +22,6 @@ const (
 	ReasonInvalidPolicy   = "InvalidPolicy"
 	ReasonWriteRefused    = "WriteRefused"
 	ReasonRateLimited     = "RateLimited"
-	ReasonSlowScheduling  = "SlowNodeScaling"
 )
 
 const maxCauseBytes = 800
@@ -41,11 +40,12 @@ func (c *count) report() {
 		c.Status.Problem = p
 		c.setCondition(v1alpha1.ConditionReady, status, p.Reason, p.Message())
 	}
+	warning := runnerpod.Warning(c.Pool)
 	if r := longestWaiting(c.runners.free, c.outOfNodes); r != nil {
-		p := problem(r.Waiting, "no node takes the runners' pods: "+r.Message)
-		c.setCondition(v1alpha1.ConditionWarning, metav1.ConditionTrue, p.Reason, p.Message())
-	} else if warning := runnerpod.Warning(c.Pool); warning != "" {
-		c.setCondition(v1alpha1.ConditionWarning, metav1.ConditionTrue, ReasonSlowScheduling, warning)
+		warning = new(problem(r.Waiting, "no node takes the runners' pods: "+r.Message))
+	}
+	if warning != nil {
+		c.setCondition(v1alpha1.ConditionWarning, metav1.ConditionTrue, warning.Reason, warning.Message())
 	} else {
 		meta.RemoveStatusCondition(&c.Status.Conditions, v1alpha1.ConditionWarning)
 	}

@@ -35,12 +35,12 @@ type supply struct {
 	lastRunningAt time.Time
 }
 
-// work holds, for each of Input.Runners, the job whose record names it, or nil.
-type work []*v1alpha1.WorkflowJob
+// jobsByRunner holds, for each of Input.Runners, the job whose record names it, or nil.
+type jobsByRunner []*v1alpha1.WorkflowJob
 
 // matchJobs prefers, should several jobs name one runner, one that still runs, else the last to end.
-func (c *count) matchJobs() work {
-	matched := make(work, len(c.Runners))
+func (c *count) matchJobs() jobsByRunner {
+	matched := make(jobsByRunner, len(c.Runners))
 	var index map[string]int
 	for _, job := range c.Jobs {
 		if job.Status.Runner == "" {
@@ -52,14 +52,14 @@ func (c *count) matchJobs() work {
 				index[r.Name] = i
 			}
 		}
-		if i, ours := index[job.Status.Runner]; ours && c.Runners[i].Took(job) && (matched[i] == nil || outlasts(job, matched[i])) {
+		if i, ours := index[job.Status.Runner]; ours && c.Runners[i].Took(job) && (matched[i] == nil || endsLater(job, matched[i])) {
 			matched[i] = job
 		}
 	}
 	return matched
 }
 
-func outlasts(a, b *v1alpha1.WorkflowJob) bool {
+func endsLater(a, b *v1alpha1.WorkflowJob) bool {
 	return b.Status.DoneAt != nil && (a.Status.DoneAt == nil || a.Status.DoneAt.After(b.Status.DoneAt.Time))
 }
 
@@ -68,11 +68,11 @@ func hasJob(r *record.Runner, job *v1alpha1.WorkflowJob) bool {
 	return job != nil || r.Job != "" || r.Phase == v1alpha1.RunnerBusy
 }
 
-func (c *count) countRunners(work work) {
+func (c *count) countRunners(taken jobsByRunner) {
 	s, status := &c.runners, &c.Status
 	status.Starting, status.Idle = 0, 0
 	for i, r := range c.Runners {
-		c.noteHistory(r, work[i])
+		c.noteHistory(r, taken[i])
 		if !r.Live() {
 			continue
 		}
@@ -80,7 +80,7 @@ func (c *count) countRunners(work work) {
 		switch {
 		case r.Ending():
 			s.retiring++
-		case hasJob(r, work[i]):
+		case hasJob(r, taken[i]):
 			s.busy++
 		case r.Pending():
 			status.Starting++
@@ -142,10 +142,9 @@ func unexplainedAt(r *record.Runner) time.Time {
 // current tells whether the runner was made from the pool's present settings.
 func (c *count) current(r *record.Runner) bool { return r.Revision == "" || r.Revision == c.revision }
 
-func tally(runners []*record.Runner, match func(*record.Runner) bool) int {
-	n := 0
-	for _, r := range runners {
-		if match(r) {
+func countIf[T any](items []T, match func(T) bool) (n int) {
+	for _, item := range items {
+		if match(item) {
 			n++
 		}
 	}

@@ -32,9 +32,9 @@ func (c *count) chooseTarget() {
 	c.target = c.limit(wished.runners)
 	switch {
 	case step > 0 && c.target > last:
-		state.LastStepAt, state.LastStepUpAt = stamp(c.Now), stamp(c.Now)
+		state.LastStepAt, state.LastStepUpAt = storedTime(c.Now), storedTime(c.Now)
 	case step < 0 && c.target < last:
-		state.LastStepAt = stamp(c.Now)
+		state.LastStepAt = storedTime(c.Now)
 	}
 
 	next := wished

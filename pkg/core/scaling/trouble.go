@@ -116,7 +116,8 @@ func (c *count) chooseInspection() {
 	}
 }
 
-// stuckContainer allows one more runner, which tells a bad node from a bad image.
+// stuckContainer reports a container that cannot start, unless another runner has started since.
+// It allows one more runner, to find out whether only that node is at fault.
 func (c *count) stuckContainer() *trouble {
 	stuck := longestWaiting(c.runners.free, func(r *record.Runner) bool {
 		return r.Waiting.BlocksContainer() && !c.runners.lastRunningAt.After(r.WaitingSince)
@@ -141,7 +142,8 @@ func longestWaiting(runners []*record.Runner, match func(*record.Runner) bool) *
 	return first
 }
 
-// forgive stores which failures are past, because their records outlive those of the runners that worked.
+// forgive drops the failures that a working runner or a new spec has made irrelevant. It stores how far
+// it got, because a failed runner's record is kept longer than that of the runner that worked.
 func (c *count) forgive() {
 	s := &c.runners
 	slices.SortFunc(s.failures, func(a, b *record.Runner) int {
@@ -149,8 +151,8 @@ func (c *count) forgive() {
 	})
 	changed := c.Pool.Generation != c.Pool.Status.ObservedGeneration
 	for _, r := range slices.Backward(s.failures) {
-		if changed || s.clears(r) {
-			mark := stamp(r.RetiredAt)
+		if changed || s.disproves(r) {
+			mark := storedTime(r.RetiredAt)
 			c.Status.Scaling.ForgivenUpTo = mark
 			s.failures = slices.DeleteFunc(s.failures, func(r *record.Runner) bool { return covers(mark, r.RetiredAt) })
 			return
@@ -158,9 +160,9 @@ func (c *count) forgive() {
 	}
 }
 
-// clears tells whether some runner has shown a failure to be past. One that worked beside it shows
+// disproves tells whether some runner has shown a failure to be past. One that worked beside it shows
 // that the fault was its node's; but a runner that is too old does come online.
-func (s *supply) clears(failure *record.Runner) bool {
+func (s *supply) disproves(failure *record.Runner) bool {
 	if failure.Reason == record.Outdated {
 		return s.lastWorkedAt.After(failure.RetiredAt)
 	}

@@ -20,22 +20,22 @@ const (
 	stateUnknown = "unknown"
 )
 
-// inquiry is one job, joined with its pool and its runner.
-type inquiry struct {
+// joinedJob is one job, joined with its pool and its runner.
+type joinedJob struct {
 	*Facts
 	Subject
-	view  *plan.Snapshot
+	index *plan.Index
 	state string
 	// pool is nil if the job has none, or it cannot be seen.
 	pool *placement.Pool
 	// runner took the job, or is the next in line for it.
 	runner *record.Runner
-	// line is set for a queued job that has a pool.
-	line *line
+	// queue is set for a queued job that has a pool.
+	queue *queue
 }
 
-// line is a pool's queue beside its runners that have no job.
-type line struct {
+// queue is a pool's queue beside its runners that have no job.
+type queue struct {
 	plan.Plan
 	// jobs are oldest first, and free the most ready first.
 	jobs []*v1alpha1.WorkflowJob
@@ -46,12 +46,12 @@ type line struct {
 // Explain gives a report for each of the facts' subjects.
 func Explain(facts *Facts) []Report {
 	var reports []Report
-	for _, q := range facts.inquiries() {
+	for _, q := range facts.joinJobs() {
 		if q.EmptyRun != nil {
-			reports = append(reports, Report{Job: q.Spec, State: q.state, Timeline: []Stage{}, Verdict: emptyRunVerdict(q.EmptyRun)})
+			reports = append(reports, Report{Job: q.Spec, State: q.state, Timeline: []Stage{}, Diagnosis: diagnoseEmptyRun(q.EmptyRun)})
 			continue
 		}
-		report := Report{Job: q.Spec, State: q.state, Runner: q.runnerName(), Timeline: q.timeline(), Verdict: q.verdict()}
+		report := Report{Job: q.Spec, State: q.state, Runner: q.runnerName(), Timeline: q.timeline(), Diagnosis: q.diagnose()}
 		if pool := cmp.Or(q.pool, q.nearestIfQueued()); pool != nil {
 			report.Pool = pool.Key()
 		}
@@ -66,41 +66,41 @@ func Explain(facts *Facts) []Report {
 	return reports
 }
 
-func (f *Facts) inquiries() []*inquiry {
-	view := plan.NewSnapshot(f.Pools, f.Runners, f.Jobs)
-	lines := map[events.Ref]*line{}
-	inquiries := make([]*inquiry, len(f.Subjects))
+func (f *Facts) joinJobs() []*joinedJob {
+	index := plan.NewIndex(f.Snapshot)
+	queues := map[events.Ref]*queue{}
+	joined := make([]*joinedJob, len(f.Subjects))
 	for i, subject := range f.Subjects {
-		q := &inquiry{Facts: f, Subject: subject, view: view}
-		inquiries[i] = q
+		q := &joinedJob{Facts: f, Subject: subject, index: index}
+		joined[i] = q
 		if q.EmptyRun != nil {
 			q.state = cmp.Or(q.EmptyRun.Status, stateUnknown)
 			continue
 		}
-		q.runner = q.taker()
+		q.runner = q.takenBy()
 		q.state = q.currentState()
 		switch {
 		case q.runner != nil:
-			q.pool = view.Pool(q.runner.PoolRef())
+			q.pool = index.Pool(q.runner.PoolRef())
 		case q.Record != nil:
-			q.pool = view.Pool(record.ParseRef(q.Record.Status.Pool))
+			q.pool = index.Pool(record.ParseRef(q.Record.Status.Pool))
 		case q.state == webhook.Queued && f.JobsHidden:
 			q.pool = q.bestFitting()
 		}
 		if q.pool != nil && q.state == webhook.Queued {
 			ref := record.PoolRef(q.pool.RunnerPool)
-			if lines[ref] == nil {
-				lines[ref] = newLine(view, ref, f.Now)
+			if queues[ref] == nil {
+				queues[ref] = newQueue(index, ref, f.Now)
 			}
-			q.line = lines[ref]
-			q.runner = q.line.runnerFor(q.Record)
+			q.queue = queues[ref]
+			q.runner = q.queue.runnerFor(q.Record)
 		}
 	}
-	return inquiries
+	return joined
 }
 
-// taker is the runner that took the job, by any account.
-func (q *inquiry) taker() *record.Runner {
+// takenBy is the runner that took the job, by any account.
+func (q *joinedJob) takenBy() *record.Runner {
 	job, name := record.JobName(q.Spec.Host, q.Spec.ID), q.runnerName()
 	if name == "" && q.GitHub != nil {
 		return nil
@@ -114,7 +114,7 @@ func (q *inquiry) taker() *record.Runner {
 }
 
 // runnerName ignores the name on a queued job, which it may never run on.
-func (q *inquiry) runnerName() string {
+func (q *joinedJob) runnerName() string {
 	name := ""
 	if q.GitHub != nil && (q.GitHub.Status == webhook.InProgress || q.GitHub.Status == webhook.Completed) {
 		name = q.GitHub.RunnerName
@@ -126,7 +126,7 @@ func (q *inquiry) runnerName() string {
 }
 
 // currentState believes whoever has seen the job further on, since both webhooks and the API may lag.
-func (q *inquiry) currentState() string {
+func (q *joinedJob) currentState() string {
 	var said string
 	var phase v1alpha1.JobPhase
 	if q.GitHub != nil {
@@ -146,7 +146,7 @@ func (q *inquiry) currentState() string {
 	return cmp.Or(said, stateUnknown)
 }
 
-func (q *inquiry) queuedAt() time.Time {
+func (q *joinedJob) queuedAt() time.Time {
 	switch {
 	case q.GitHub != nil && !q.GitHub.CreatedAt.IsZero():
 		return q.GitHub.CreatedAt
@@ -156,25 +156,25 @@ func (q *inquiry) queuedAt() time.Time {
 	return time.Time{}
 }
 
-func newLine(view *plan.Snapshot, ref events.Ref, now time.Time) *line {
-	l := &line{Plan: plan.For(view, ref, now), jobs: slices.Clone(view.QueuedJobs(ref)), held: map[*v1alpha1.WorkflowJob]bool{}}
+func newQueue(index *plan.Index, ref events.Ref, now time.Time) *queue {
+	l := &queue{Plan: plan.For(index, ref, now), jobs: slices.Clone(index.QueuedJobs(ref)), held: map[*v1alpha1.WorkflowJob]bool{}}
 	for _, job := range l.Held {
 		l.held[job] = true
 	}
 	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool { return l.held[job] || l.Pool.Fit(&job.Spec) != placement.Fits })
 	slices.SortFunc(l.jobs, record.OldestFirst)
-	l.free = slices.DeleteFunc(slices.Clone(view.Runners(ref)), func(r *record.Runner) bool {
+	l.free = slices.DeleteFunc(slices.Clone(index.Runners(ref)), func(r *record.Runner) bool {
 		return r.Ending() || r.Phase == v1alpha1.RunnerBusy || r.Job != ""
 	})
 	slices.SortFunc(l.free, func(a, b *record.Runner) int { return record.LeastReadyFirst(b, a) })
 	return l
 }
 
-// ahead counts the older jobs in the line.
-func (l *line) ahead(job *v1alpha1.WorkflowJob) int { return max(slices.Index(l.jobs, job), 0) }
+// ahead counts the older jobs in the queue.
+func (l *queue) ahead(job *v1alpha1.WorkflowJob) int { return max(slices.Index(l.jobs, job), 0) }
 
 // runnerFor pairs jobs and runners in order. That is a guess: GitHub gives a job to any runner.
-func (l *line) runnerFor(job *v1alpha1.WorkflowJob) *record.Runner {
+func (l *queue) runnerFor(job *v1alpha1.WorkflowJob) *record.Runner {
 	if i := l.ahead(job); i < len(l.free) {
 		return l.free[i]
 	}

@@ -10,8 +10,8 @@ import (
 	"startline.dev/startline/pkg/events"
 )
 
-// Snapshot is a View of objects that were listed once.
-type Snapshot struct {
+// Index is a View of a snapshot.
+type Index struct {
 	pools   []*placement.Pool
 	named   map[events.Ref]*placement.Pool
 	runners map[events.Ref][]*record.Runner
@@ -19,23 +19,23 @@ type Snapshot struct {
 	taken   map[string][]*v1alpha1.WorkflowJob
 }
 
-// NewSnapshot indexes the objects.
-func NewSnapshot(pools []*v1alpha1.RunnerPool, runners []*record.Runner, jobs []*v1alpha1.WorkflowJob) *Snapshot {
-	s := &Snapshot{
+// NewIndex indexes a snapshot.
+func NewIndex(snapshot record.Snapshot) *Index {
+	s := &Index{
 		named:   map[events.Ref]*placement.Pool{},
 		runners: map[events.Ref][]*record.Runner{},
 		queued:  map[events.Ref][]*v1alpha1.WorkflowJob{},
 		taken:   map[string][]*v1alpha1.WorkflowJob{},
 	}
-	for _, pool := range pools {
+	for _, pool := range snapshot.Pools {
 		prepared := placement.Prepare(pool)
 		s.pools, s.named[record.PoolRef(pool)] = append(s.pools, prepared), prepared
 	}
-	for _, runner := range runners {
+	for _, runner := range snapshot.Runners {
 		s.mention(runner.PoolRef())
 		s.runners[runner.PoolRef()] = append(s.runners[runner.PoolRef()], runner)
 	}
-	for _, job := range jobs {
+	for _, job := range snapshot.Jobs {
 		if ref := QueuedIn(job); ref != (events.Ref{}) {
 			s.mention(ref)
 			s.queued[ref] = append(s.queued[ref], job)
@@ -46,26 +46,26 @@ func NewSnapshot(pools []*v1alpha1.RunnerPool, runners []*record.Runner, jobs []
 	return s
 }
 
-func (s *Snapshot) mention(ref events.Ref) {
+func (s *Index) mention(ref events.Ref) {
 	if _, known := s.named[ref]; !known {
 		s.named[ref] = nil
 	}
 }
 
 // Names lists every pool, and every vanished one that a runner or a queued job still names.
-func (s *Snapshot) Names() []events.Ref { return slices.Collect(maps.Keys(s.named)) }
+func (s *Index) Names() []events.Ref { return slices.Collect(maps.Keys(s.named)) }
 
 // Pools implements View.
-func (s *Snapshot) Pools() []*placement.Pool { return s.pools }
+func (s *Index) Pools() []*placement.Pool { return s.pools }
 
 // Pool implements View.
-func (s *Snapshot) Pool(ref events.Ref) *placement.Pool { return s.named[ref] }
+func (s *Index) Pool(ref events.Ref) *placement.Pool { return s.named[ref] }
 
 // Runners implements View.
-func (s *Snapshot) Runners(ref events.Ref) []*record.Runner { return s.runners[ref] }
+func (s *Index) Runners(ref events.Ref) []*record.Runner { return s.runners[ref] }
 
 // QueuedJobs implements View.
-func (s *Snapshot) QueuedJobs(ref events.Ref) []*v1alpha1.WorkflowJob { return s.queued[ref] }
+func (s *Index) QueuedJobs(ref events.Ref) []*v1alpha1.WorkflowJob { return s.queued[ref] }
 
 // TakenJobs implements View.
-func (s *Snapshot) TakenJobs(prefix string) []*v1alpha1.WorkflowJob { return s.taken[prefix] }
+func (s *Index) TakenJobs(prefix string) []*v1alpha1.WorkflowJob { return s.taken[prefix] }

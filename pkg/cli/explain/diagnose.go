@@ -21,53 +21,53 @@ import (
 
 const doctorCommand = "startline doctor"
 
-func (q *inquiry) verdict() Verdict {
+func (q *joinedJob) diagnose() Diagnosis {
 	switch q.state {
 	case webhook.InProgress, webhook.Completed:
 		return q.afterStart()
 	case webhook.Queued:
 		return q.whileQueued()
 	case stateWaiting:
-		return Verdict{
+		return Diagnosis{
 			Cause: AwaitingApproval, Message: "The job waits for approval, or for another rule of its environment.",
 			Fix: "Have a reviewer approve the deployment on the run's page.",
 		}
 	case stateUnknown:
-		return q.whenUnseen()
+		return q.onlyURLKnown()
 	}
-	return Verdict{
+	return Diagnosis{
 		Cause: HeldByGitHub, Message: fmt.Sprintf("GitHub lists the job as %s, and offers it to no runner yet.", q.state), Fix: heldFix,
 	}
 }
 
-func (q *inquiry) whileQueued() Verdict {
+func (q *joinedJob) whileQueued() Diagnosis {
 	switch {
-	case q.line != nil && fitOf(q.pool, q.Spec) == placement.Fits:
+	case q.queue != nil && fitOf(q.pool, q.Spec) == placement.Fits:
 		return q.inPool()
 	case q.Record != nil && q.pool == nil && !q.seesNamespaceOf(q.Record.Status.Pool):
-		return Verdict{
+		return Diagnosis{
 			Cause: Unknown, Message: fmt.Sprintf("The job belongs to pool %s, which is gone or in another namespace.", q.Record.Status.Pool),
 			Fix: "Ask again with -n " + record.ParseRef(q.Record.Status.Pool).Namespace + ", or create a pool for the job.",
 		}
 	case q.bestFitting() == nil:
 		return q.misfit()
 	case q.Record == nil:
-		return q.unannounced()
+		return q.webhookMissing()
 	}
-	return Verdict{
+	return Diagnosis{
 		Cause: Stalled, Message: fmt.Sprintf("Pool %s can no longer serve the job, which has yet to move to pool %s.", q.Record.Status.Pool, q.bestFitting().Name),
 		Fix: "It moves when that pool has room.", Command: poolCommand("status", q.bestFitting()),
 	}
 }
 
-func (q *inquiry) seesNamespaceOf(key string) bool {
-	return slices.ContainsFunc(q.view.Pools(), func(pool *placement.Pool) bool { return pool.Namespace == record.ParseRef(key).Namespace })
+func (q *joinedJob) seesNamespaceOf(key string) bool {
+	return slices.ContainsFunc(q.index.Pools(), func(pool *placement.Pool) bool { return pool.Namespace == record.ParseRef(key).Namespace })
 }
 
-// unannounced is a job that GitHub has queued, that a pool fits, and that has no record.
-func (q *inquiry) unannounced() Verdict {
+// webhookMissing is a job that GitHub has queued, that a pool fits, and that has no record.
+func (q *joinedJob) webhookMissing() Diagnosis {
 	pool := q.bestFitting()
-	v := Verdict{
+	v := Diagnosis{
 		Cause:   WebhookMissing,
 		Message: fmt.Sprintf("The job's webhook never arrived: GitHub queued it %s ago and pool %s fits it, but startline has no record of it.", q.age(q.queuedAt()), pool.Name),
 		Fix:     "Sweep will find the job by itself. To spare later jobs that wait, check the webhook and the services:", Command: doctorCommand,
@@ -90,8 +90,8 @@ func (q *inquiry) unannounced() Verdict {
 	return v
 }
 
-// whenUnseen is a job of which only the URL is known.
-func (q *inquiry) whenUnseen() Verdict {
+// onlyURLKnown is a job of which only the URL is known.
+func (q *joinedJob) onlyURLKnown() Diagnosis {
 	if q.GitHubFault == nil {
 		return q.outOfScope()
 	}
@@ -104,19 +104,19 @@ func (q *inquiry) whenUnseen() Verdict {
 	if q.JobsHidden {
 		known = "You may not read the jobs' records"
 	}
-	return Verdict{
-		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + text.Sentence(q.GitHubFault.Error()), Notes: q.troubledPools(),
+	return Diagnosis{
+		Cause: Unknown, Message: known + ", and GitHub could not be asked: " + text.Sentence(q.GitHubFault.Error()), Notes: q.describePools(),
 		Fix: "Compare the job's runs-on with the pools' labels, or ask again with a working credential and the right to read it.",
 	}
 }
 
-// troubledPools describes the pools that may be the job's, and that keep jobs waiting.
-func (q *inquiry) troubledPools() (notes []string) {
-	for _, pool := range q.view.Pools() {
-		switch ready, _, message := overview.Readiness(pool.RunnerPool); {
+// describePools describes the pools that may be the job's, and that keep jobs waiting.
+func (q *joinedJob) describePools() (notes []string) {
+	for _, pool := range q.index.Pools() {
+		switch problem := overview.Problem(pool.RunnerPool); {
 		case !mayCover(pool, &q.Spec):
-		case !ready:
-			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, message))
+		case problem != nil:
+			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, problem.Message()))
 		case pool.Status.Queued > 0:
 			notes = append(notes, fmt.Sprintf("Pool %s has %s; its target: %s", pool.Name, count(int(pool.Status.Queued), "queued job"), text.Sentence(pool.Status.TargetReason)))
 		}
@@ -124,7 +124,7 @@ func (q *inquiry) troubledPools() (notes []string) {
 	return notes
 }
 
-func (q *inquiry) afterStart() Verdict {
+func (q *joinedJob) afterStart() Diagnosis {
 	name, conclusion := q.runnerName(), q.conclusion()
 	if r := q.runner; r != nil {
 		name = r.Name
@@ -134,9 +134,9 @@ func (q *inquiry) afterStart() Verdict {
 	}
 	switch {
 	case q.state == webhook.InProgress && q.runner == nil && !record.IsTicket(name):
-		return Verdict{Cause: Running, Message: fmt.Sprintf("The job is running on %q, which is not one of startline's runners.", name)}
+		return Diagnosis{Cause: Running, Message: fmt.Sprintf("The job is running on %q, which is not one of startline's runners.", name)}
 	case q.state == webhook.InProgress:
-		return Verdict{Cause: Running, Message: fmt.Sprintf("The job is running on %s.", name)}
+		return Diagnosis{Cause: Running, Message: fmt.Sprintf("The job is running on %s.", name)}
 	}
 	ended := "The job has ended"
 	if conclusion != "" {
@@ -154,10 +154,10 @@ func (q *inquiry) afterStart() Verdict {
 	default:
 		ended += fmt.Sprintf(" on %q, which is not one of startline's runners.", name)
 	}
-	return Verdict{Cause: Finished, Message: ended}
+	return Diagnosis{Cause: Finished, Message: ended}
 }
 
-func (q *inquiry) conclusion() string {
+func (q *joinedJob) conclusion() string {
 	switch {
 	case q.GitHub != nil && q.GitHub.Conclusion != "":
 		return q.GitHub.Conclusion
@@ -167,25 +167,25 @@ func (q *inquiry) conclusion() string {
 	return ""
 }
 
-func (q *inquiry) died(r *record.Runner) Verdict {
+func (q *joinedJob) died(r *record.Runner) Diagnosis {
 	where := ""
 	if r.Node != "" {
 		where = " on node " + r.Node
 	}
 	how := strings.TrimPrefix(cmp.Or(r.Message, "no more is known"), string(r.Reason)+": ")
-	return Verdict{
+	return Diagnosis{
 		Cause:   RunnerDied,
 		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, text.Sentence(how)),
 		Fix:     scaling.Fix(r.Reason) + " The job needs to be run again.",
 	}
 }
 
-func (q *inquiry) age(since time.Time) string {
+func (q *joinedJob) age(since time.Time) string {
 	return duration.HumanDuration(max(q.Now.Sub(since), 0))
 }
 
 // until words a time to come, such as "14:05:00 UTC (in 3m)".
-func (q *inquiry) until(at time.Time) string {
+func (q *joinedJob) until(at time.Time) string {
 	return fmt.Sprintf("%s (in %s)", at.Local().Format("15:04:05 MST"), duration.HumanDuration(max(at.Sub(q.Now), 0)))
 }
 
