@@ -12,10 +12,10 @@ import (
 )
 
 // Check says whether a pool can register runners, from its Secrets, its Leases and what Register last
-// learned. It does not read the default group. An error is a passing fault.
-func (h *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error) {
+// learned. It does not read the default group. An error is temporary.
+func (cs *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error) {
 	checked := LastChecked(pool)
-	err := h.Try(ctx, github.TargetOf(pool), h.using(func(s *Client) error {
+	err := cs.Try(ctx, github.TargetOf(pool), cs.using(func(s *Client) error {
 		if err := s.Remembered(subjectOf(pool)); err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func LastChecked(pool *v1alpha1.RunnerPool) (checked Checked) {
 	return checked
 }
 
-// AccessOf words the outcome of a check for a pool's status. It hands back a passing fault.
+// AccessOf turns the outcome of a check into a pool's status. It returns a temporary error as it is.
 func AccessOf(pool *v1alpha1.RunnerPool, checked Checked, fault error) (*v1alpha1.Access, error) {
 	access := &v1alpha1.Access{ObservedGeneration: pool.Generation, Group: checked.Group.DeepCopy(), Repositories: checked.Repositories.DeepCopy()}
 	if refused := github.Refused(fault); refused != nil {

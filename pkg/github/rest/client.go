@@ -42,17 +42,17 @@ type Client struct {
 }
 
 // Open binds one of the target's credentials to its scope. It does not call GitHub.
-func (h *Clients) Open(ctx context.Context, target github.Target, credential string) (*Client, error) {
-	session, err := h.Clients.Open(ctx, target, credential)
+func (cs *Clients) Open(ctx context.Context, target github.Target, credential string) (*Client, error) {
+	session, err := cs.Clients.Open(ctx, target, credential)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Session: session, clients: h}, nil
+	return &Client{Session: session, clients: cs}, nil
 }
 
 // using adapts a function of a Client to Try and TryNext.
-func (h *Clients) using(use func(*Client) error) func(*github.Session) error {
-	return func(session *github.Session) error { return use(&Client{Session: session, clients: h}) }
+func (cs *Clients) using(use func(*Client) error) func(*github.Session) error {
+	return func(session *github.Session) error { return use(&Client{Session: session, clients: cs}) }
 }
 
 // write makes one of go-github's typed calls. Reads go through Get, which keeps far less than go-github's types hold.

@@ -17,17 +17,16 @@ func ValidRepository(repository string) bool {
 }
 
 // Job reads one job. It is nil if GitHub shows it to none of the target's credentials.
-func (h *Clients) Job(ctx context.Context, target github.Target, repository string, id int64) (*webhook.Job, error) {
+func (cs *Clients) Job(ctx context.Context, target github.Target, repository string, id int64) (*webhook.Job, error) {
 	var job *webhook.Job
 	var unseen error = &github.AccessError{Reason: github.ScopeNotFound}
 	answered := false
-	err := h.Try(ctx, target, h.using(func(s *Client) (err error) {
+	err := cs.Try(ctx, target, cs.using(func(s *Client) (err error) {
 		if job, err = s.Job(ctx, repository, id); job == nil && err == nil {
 			answered = true
 			return unseen
 		} else if github.Unavailable(err) {
-			return github.Refusal(github.PermissionDenied, "GitHub does not let Secret %s read the jobs of %s.", s.Credential(), repository).
-				WithFix("It needs the repository permission Actions: read.")
+			return s.cannotReadJobs(repository)
 		}
 		return err
 	}))
@@ -39,15 +38,20 @@ func (h *Clients) Job(ctx context.Context, target github.Target, repository stri
 
 // Job reads one job. It is nil for a 404, which GitHub also answers if the client cannot see the repository.
 func (s *Client) Job(ctx context.Context, repository string, id int64) (*webhook.Job, error) {
+	return find[webhook.Job](ctx, s, repository, fmt.Sprint("jobs/", id))
+}
+
+// find reads something under a repository's actions. It is nil for a 404.
+func find[T any](ctx context.Context, s *Client, repository, path string) (*T, error) {
 	if !ValidRepository(repository) {
 		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
-	job, _, err := Get[webhook.Job](ctx, s, fmt.Sprintf("repos/%s/actions/jobs/%d", repository, id))
+	found, _, err := Get[T](ctx, s, "repos/"+repository+"/actions/"+path)
 	switch {
 	case github.NotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	}
-	return &job, nil
+	return &found, nil
 }

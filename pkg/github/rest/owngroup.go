@@ -162,8 +162,8 @@ func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool) error
 
 // RemoveGroup deletes a group that startline made, and tells whether it is gone. One that has runners
 // stays, because some versions of GitHub would move them to the default group.
-func (h *Clients) RemoveGroup(ctx context.Context, target github.Target, name string) (gone bool, err error) {
-	err = h.Try(ctx, target, h.using(func(s *Client) error {
+func (cs *Clients) RemoveGroup(ctx context.Context, target github.Target, name string) (gone bool, err error) {
+	err = cs.Try(ctx, target, cs.using(func(s *Client) error {
 		group, err := s.ownGroup(ctx, name, 0)
 		if gone = err == nil && group.ID == 0; gone || err != nil {
 			return err
@@ -186,7 +186,7 @@ func (h *Clients) RemoveGroup(ctx context.Context, target github.Target, name st
 }
 
 // RemoveUnusedGroups deletes the groups that startline made and no pool uses any more.
-func (h *Clients) RemoveUnusedGroups(ctx context.Context, leases []github.LeaseState, pools []*v1alpha1.RunnerPool) (err error) {
+func (cs *Clients) RemoveUnusedGroups(ctx context.Context, leases []github.LeaseState, pools []*v1alpha1.RunnerPool) (err error) {
 	used := map[string]bool{}
 	for _, pool := range pools {
 		used[placement.Prepare(pool).OwnGroup()] = true
@@ -194,16 +194,16 @@ func (h *Clients) RemoveUnusedGroups(ctx context.Context, leases []github.LeaseS
 	for _, lease := range leases {
 		for _, own := range lease.Groups {
 			if !used[own.Name] {
-				err = errors.Join(err, h.removeUnused(ctx, lease.Credential, own))
+				err = errors.Join(err, cs.removeUnused(ctx, lease.Credential, own))
 			}
 		}
 	}
 	return err
 }
 
-func (h *Clients) removeUnused(ctx context.Context, credential string, own github.OwnGroup) error {
+func (cs *Clients) removeUnused(ctx context.Context, credential string, own github.OwnGroup) error {
 	// The pool may be newer than the caller's list.
-	pool, err := kube.Find(ctx, h.Kube.Pools(own.Namespace), own.Pool)
+	pool, err := kube.Find(ctx, cs.Kube.Pools(own.Namespace), own.Pool)
 	if err != nil || pool != nil && placement.Prepare(pool).OwnGroup() == own.Name {
 		return err
 	}
@@ -211,15 +211,15 @@ func (h *Clients) removeUnused(ctx context.Context, credential string, own githu
 	if pool != nil && pool.Status.OwnGroup == own.Name {
 		target.Credentials = append(target.Credentials, pool.Spec.GitHub.Credentials...)
 	}
-	if gone, err := h.RemoveGroup(ctx, target, own.Name); !gone || h.Clock.Since(own.At) < creationTime {
+	if gone, err := cs.RemoveGroup(ctx, target, own.Name); !gone || cs.Clock.Since(own.At) < creationTime {
 		return err
 	}
 	if pool != nil {
-		if err := h.ForgetOwnGroup(ctx, pool, own.Name); err != nil {
+		if err := cs.ForgetOwnGroup(ctx, pool, own.Name); err != nil {
 			return err
 		}
 	}
-	return h.UpdateLease(ctx, credential, func(state *github.LeaseState) {
+	return cs.UpdateLease(ctx, credential, func(state *github.LeaseState) {
 		state.Groups = slices.DeleteFunc(state.Groups, func(g github.OwnGroup) bool { return g.Name == own.Name && g.At.Equal(own.At) })
 	})
 }

@@ -51,11 +51,8 @@ func (s *Client) TimedJobs(ctx context.Context, repository string, run, job int6
 
 // CanReadJobs is nil if the client may list a repository's runs, as sweep does.
 func (s *Client) CanReadJobs(ctx context.Context, repository string) error {
-	if !ValidRepository(repository) {
-		return fmt.Errorf("%q is not OWNER/NAME", repository)
-	}
-	_, _, err := Get[struct{}](ctx, s, "repos/"+repository+"/actions/runs?per_page=1")
-	if github.Unavailable(err) {
+	found, err := find[struct{}](ctx, s, repository, "runs?per_page=1")
+	if found == nil && err == nil || github.Unavailable(err) {
 		return s.cannotReadJobs(repository)
 	}
 	return err

@@ -93,14 +93,14 @@ func Get[T any](ctx context.Context, s *Client, path string) (T, Page, error) {
 		return none, Page{}, err
 	}
 	if answer.Status == http.StatusNotModified {
-		cached.futile, err = false, json.Unmarshal(cached.content, &value)
+		cached.wasted, err = false, json.Unmarshal(cached.content, &value)
 	} else {
 		// Only the fields of T are kept, which is a hundredth of what GitHub sends.
 		before := cached.content
 		page := Page{More: strings.Contains(answer.Header.Get("Link"), `rel="next"`), Cursor: answer.Cursor}
 		cached = cachedPage{etag: answer.Header.Get("ETag"), kind: reflect.TypeFor[T](), page: page}
 		cached.content, err = json.Marshal(value)
-		cached.futile = bytes.Equal(before, cached.content)
+		cached.wasted = bytes.Equal(before, cached.content)
 	}
 	if err != nil {
 		return none, Page{}, err
@@ -126,7 +126,7 @@ func List[P, T any](ctx context.Context, s *Client, path string, pick func(P) []
 // Cached tells whether reading a path again may be free.
 func (s *Client) Cached(path string) bool {
 	page := s.clients.pages.get(s.pageKey(path))
-	return page.etag != "" && !page.futile
+	return page.etag != "" && !page.wasted
 }
 
 func (s *Client) pageKey(path string) string { return s.Credential() + " " + s.Version() + " " + path }
@@ -145,8 +145,8 @@ type cachedPage struct {
 	content []byte
 	page    Page
 	readAt  time.Time
-	// futile is true if the last read was charged for although nothing of interest had changed.
-	futile bool
+	// wasted is true if the last read was charged for although nothing of interest had changed.
+	wasted bool
 }
 
 func (c *pageCache) get(key string) cachedPage {

@@ -15,12 +15,12 @@ import (
 )
 
 // Budget adds up the budgets of the target's credentials.
-func (h *Clients) Budget(ctx context.Context, target github.Target) (total int, err error) {
+func (cs *Clients) Budget(ctx context.Context, target github.Target) (total int, err error) {
 	faults := make([]error, len(target.Credentials))
 	for i, credential := range target.Credentials {
 		var s *Client
 		spare := 0
-		if s, faults[i] = h.Open(ctx, target, credential); s != nil {
+		if s, faults[i] = cs.Open(ctx, target, credential); s != nil {
 			spare, faults[i] = s.Budget(ctx)
 		}
 		total += spare
@@ -32,9 +32,9 @@ func (h *Clients) Budget(ctx context.Context, target github.Target) (total int, 
 }
 
 // Register makes a just-in-time runner, with one call to GitHub.
-func (h *Clients) Register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (github.Registration, error) {
+func (cs *Clients) Register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (github.Registration, error) {
 	var registration github.Registration
-	err := h.TryNext(ctx, github.TargetOf(pool), h.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, github.TargetOf(pool), cs.using(func(s *Client) (err error) {
 		if err := s.Remembered(subjectOf(pool)); err != nil {
 			return err
 		}
@@ -99,9 +99,9 @@ func (s *Client) generateConfig(ctx context.Context, request *gogithub.GenerateJ
 }
 
 // Remove deletes a runner by its id or, if that is 0, by its exact name.
-func (h *Clients) Remove(ctx context.Context, target github.Target, name string, id int64) (github.Removal, error) {
+func (cs *Clients) Remove(ctx context.Context, target github.Target, name string, id int64) (github.Removal, error) {
 	var removal github.Removal
-	err := h.TryNext(ctx, target, h.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, target, cs.using(func(s *Client) (err error) {
 		removal, err = s.deregister(ctx, name, id)
 		return err
 	}))
@@ -162,9 +162,9 @@ func (s *Client) seesRunners(ctx context.Context) error {
 }
 
 // Runner reads one registration. It is nil if GitHub has none with that id.
-func (h *Clients) Runner(ctx context.Context, target github.Target, id int64) (*github.Runner, error) {
+func (cs *Clients) Runner(ctx context.Context, target github.Target, id int64) (*github.Runner, error) {
 	var runner *github.Runner
-	err := h.TryNext(ctx, target, h.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, target, cs.using(func(s *Client) (err error) {
 		if runner, err = s.Runner(ctx, id); runner == nil && err == nil {
 			return s.seesRunners(ctx)
 		}

@@ -86,17 +86,7 @@ func (s *Client) RunsCached(repository string, filter RunFilter) bool {
 
 // Run reads a run. A 404 gives nil.
 func (s *Client) Run(ctx context.Context, repository string, id int64) (*Run, error) {
-	if !ValidRepository(repository) {
-		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
-	}
-	run, _, err := Get[Run](ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d", repository, id))
-	switch {
-	case github.NotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	return &run, nil
+	return find[Run](ctx, s, repository, fmt.Sprint("runs/", id))
 }
 
 // RunJobs lists the jobs of a run's latest attempt. With an error, it gives those that it got.
