@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,32 +12,26 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/poolfile"
 )
 
 var manifestExtensions = []string{"yaml", "yml", "json"}
 
-// filedPool is a pool and the file that it came from.
-type filedPool struct {
-	file string
-	*v1alpha1.RunnerPool
-}
-
-// addPoolFilesFlag gives a command a required, repeatable -f.
+// addPoolFilesFlag gives a command a repeatable -f.
 func addPoolFilesFlag(cmd *cobra.Command) *[]string {
 	paths := cmd.Flags().StringArrayP("filename", "f", nil, "a file, a directory, or - for standard input")
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("filename"), cmd.MarkFlagFilename("filename", manifestExtensions...)))
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", manifestExtensions...))
 	return paths
 }
 
 // readPoolFiles gives the valid pools of all paths, and the problems of the others. To find no pool at all is a problem.
-func readPoolFiles(paths []string, stdin io.Reader) (pools []filedPool, problems poolfile.Problems, err error) {
+func readPoolFiles(paths []string, stdin io.Reader) (pools []poolfile.Pool, problems poolfile.Problems, err error) {
+	if len(paths) == 0 {
+		return nil, nil, errors.New("name a file or a directory with -f, or - for standard input")
+	}
 	err = eachManifest(paths, stdin, func(name string, r io.Reader) error {
-		found, err := poolfile.Read(name, r)
-		for _, pool := range found {
-			pools = append(pools, filedPool{name, pool})
-		}
+		found, err := poolfile.ReadLocated(name, r)
+		pools = append(pools, found...)
 		if more, ok := errors.AsType[poolfile.Problems](err); ok {
 			problems = append(problems, more...)
 			return nil
@@ -49,7 +44,7 @@ func readPoolFiles(paths []string, stdin io.Reader) (pools []filedPool, problems
 	return pools, problems, err
 }
 
-// eachManifest opens what -f names. Like kubectl, it takes a directory's manifests but not its subdirectories.
+// eachManifest opens each file that the paths name or hold.
 func eachManifest(paths []string, stdin io.Reader, read func(name string, r io.Reader) error) error {
 	for _, path := range paths {
 		if path == "-" {
@@ -79,19 +74,30 @@ func manifestsAt(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
 	}
-	entries, err := os.ReadDir(path)
+	var names []string
+	// The final separator makes the walk follow a link that the user named.
+	root := path + string(filepath.Separator)
+	err := filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+		switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(name), ".")); {
+		case err != nil || name == root:
+		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || isChartTemplates(name)):
+			return filepath.SkipDir
+		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && slices.Contains(manifestExtensions, extension):
+			names = append(names, name)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	var names []string
-	for _, entry := range entries {
-		extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(entry.Name()), "."))
-		if !entry.IsDir() && slices.Contains(manifestExtensions, extension) {
-			names = append(names, filepath.Join(path, entry.Name()))
-		}
 	}
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s has no .yaml, .yml or .json file", path)
 	}
 	return names, nil
+}
+
+// isChartTemplates is true of a folder whose files are not YAML until Helm has rendered them.
+func isChartTemplates(folder string) bool {
+	_, err := os.Stat(filepath.Join(filepath.Dir(folder), "Chart.yaml"))
+	return err == nil && filepath.Base(folder) == "templates"
 }

@@ -15,18 +15,17 @@ import (
 
 func newRenderCommand(cluster *clusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "render -f FILE",
+		Use:   "render FILE...",
 		Short: "Print the pod that a pool would start",
 		Long: `Print the pod of a pool's first runner, with no cluster; several pools give a
 List. Zeros stand for the UIDs that a cluster would choose. A pool with no proxy
 of its own also gets that of the services, which is not shown.`,
-		Example: `  startline render -f pool.yaml
+		Example: `  startline render pool.yaml
   kubectl get runnerpool linux -o yaml | startline render -f - -o json`,
-		Args: cobra.NoArgs,
 	}
 	paths, format := addPoolFilesFlag(cmd), addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		pools, problems, err := readPoolFiles(*paths, cmd.InOrStdin())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		pools, problems, err := readPoolFiles(append(*paths, args...), cmd.InOrStdin())
 		if err != nil {
 			return err
 		}

@@ -49,11 +49,13 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "startline",
 		Short:         "Autoscale self-hosted GitHub Actions runners on Kubernetes",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	cluster := newClusterFlags(root)
-	root.AddCommand(newValidateCommand(), newRenderCommand(cluster))
+	root.AddCommand(newValidateCommand(cluster), newRenderCommand(cluster))
 	root.AddCommand(newImportCommand(cluster), newManifestsCommand(cluster), newVersionCommand())
 	root.AddCommand(newSimulateCommand())
 	root.AddCommand(newWhyCommand(cluster), newStatusCommand(cluster), newDoctorCommand(cluster))

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"startline.dev/startline/pkg/cli/manifests"
 	"startline.dev/startline/pkg/cli/poolfile"
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/text"
@@ -25,26 +27,26 @@ type validPool struct {
 	Warning   string `json:"warning,omitempty"`
 }
 
-func newValidateCommand() *cobra.Command {
+func newValidateCommand(cluster *clusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "validate -f FILE",
+		Use:   "validate FILE...",
 		Short: "Check pool files offline, by the API server's rules",
 		Long: `Check RunnerPools with no cluster, by the API server's rules and the services'
-own. Other kinds are skipped. The exit code is 1 if a pool is wrong or there is
-none, and 2 if a file cannot be opened.`,
-		Example: `  startline validate -f pool.yaml -f pools/
+own. Folders are read to the bottom, and other kinds are skipped. The exit code
+is 1 if a pool is wrong or there is none, and 2 if a file cannot be opened.`,
+		Example: `  startline validate pool.yaml pools/
   kustomize build . | startline validate -f - -o json`,
-		Args: cobra.NoArgs,
 	}
 	paths, format := addPoolFilesFlag(cmd), addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		pools, problems, err := readPoolFiles(*paths, cmd.InOrStdin())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		pools, problems, err := readPoolFiles(append(*paths, args...), cmd.InOrStdin())
 		if err != nil {
 			return err
 		}
+		problems = append(problems, poolfile.Duplicates(pools, cmp.Or(cluster.namespace, manifests.DefaultRunnerNamespace))...)
 		result := validation{Valid: len(problems) == 0, Pools: []validPool{}, Problems: append(poolfile.Problems{}, problems...)}
 		for _, pool := range pools {
-			valid := validPool{File: pool.file, Namespace: pool.Namespace, Name: pool.Name}
+			valid := validPool{File: pool.File, Namespace: pool.Namespace, Name: pool.Name}
 			if warning := runnerpod.Warning(pool.RunnerPool); warning != nil {
 				valid.Warning = warning.Message()
 			}

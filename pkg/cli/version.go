@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -16,14 +15,15 @@ func newVersionCommand() *cobra.Command {
 		Short: "Print the version, commit and platform of this build",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			build, ok := debug.ReadBuildInfo()
-			if !ok {
-				return errors.New("this binary has no build information")
-			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "%s %s/%s\n", describeBuild(build), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(command.OutOrStdout(), version())
 			return err
 		},
 	}
+}
+
+func version() string {
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("%s %s/%s", describeBuild(cmp.Or(build, &debug.BuildInfo{})), runtime.GOOS, runtime.GOARCH)
 }
 
 // describeBuild reads what the go command stamps into a binary, so that no build needs linker flags.

@@ -186,7 +186,7 @@ func TestBadOptionsAreErrors(t *testing.T) {
 }
 
 func TestUnknownFieldsAreReportedAtEveryDepth(t *testing.T) {
-	input := deployment("organization: acme, Labels: [x], tolerations: [{kye: a}], sidecarContainers: [{name: db, image: db, port: 1}]") +
+	input := deployment("organization: acme, Labels: [x], tolerations: [{kye: a, operator: Exists}], sidecarContainers: [{name: db, image: db, port: 1}]") +
 		autoscaler("max: 1, metrics: [{type: PercentageRunnersBusy, factor: 2, scalingConfig: {step: 1}}], scaleUpTriggers: [{githubEvent: {workflowJob: {x: 1}}}]") +
 		"---\n" + values + "foo: false\nproxy: {http: {uri: x}}\ntemplate: {spec: {containers: [{name: runner, resource: {}}]}}\n" +
 		"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}"

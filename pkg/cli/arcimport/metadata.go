@@ -93,9 +93,13 @@ func (c *conversion) namePool(path string) {
 // finishLabels adds those of the options, and keeps one of each, since GitHub ignores their letter case.
 func (c *conversion) finishLabels() {
 	seen := sets.Set[string]{}
-	c.pool.Spec.Labels = slices.DeleteFunc(append(c.pool.Spec.Labels, c.Labels...), func(label string) bool {
-		repeated := seen.Has(strings.ToLower(label))
-		seen.Insert(strings.ToLower(label))
-		return repeated
-	})
+	written := append(c.pool.Spec.Labels, c.Labels...)
+	c.pool.Spec.Labels = nil
+	// ARC hands the runner its labels joined by commas, so a comma in one makes two.
+	for label := range strings.SplitSeq(strings.Join(written, ","), ",") {
+		if label = strings.TrimSpace(label); label != "" && !seen.Has(strings.ToLower(label)) {
+			seen.Insert(strings.ToLower(label))
+			c.pool.Spec.Labels = append(c.pool.Spec.Labels, label)
+		}
+	}
 }

@@ -147,7 +147,7 @@ var badPools = []badPool{
 	{manyLabels(101), "spec.labels", "at most 100"},
 	{withSpec("repositories: [a/b/c]"), "spec.repositories[0]", "must match"},
 	{withSpec("containerMode: Dind"), "spec.containerMode", "dind or kubernetes"},
-	{withSpec("workVolumeClaim: {resources: {requests: {storage: '1e1.5'}}}"), "spec.workVolumeClaim.resources.requests", "must match"},
+	{withSpec("workVolumeClaim: {resources: {requests: {storage: '1e1.5'}}}"), "spec.workVolumeClaim.resources.requests", "such as 2, 500m"},
 	{withSpec("proxy: {https: 'http://me:hunter2@proxy:3128'}"), "spec.proxy.https", "secretName"},
 	{withSpec("proxy: {http: 'proxy:3128'}"), "spec.proxy.http", "http://HOST:PORT"},
 	{withSpec("caBundle: {name: ca}"), "spec.caBundle.key", "required"},

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/scaling"
 )
 
@@ -24,6 +23,23 @@ const poolKind = "RunnerPool"
 // Read gives the valid pools of a YAML or JSON file, with defaults and without status. It skips other kinds.
 // Faults in the content come as Problems, beside the pools that have none; name is the file's name in those.
 func Read(name string, r io.Reader) ([]*v1alpha1.RunnerPool, error) {
+	located, err := ReadLocated(name, r)
+	var pools []*v1alpha1.RunnerPool
+	for _, pool := range located {
+		pools = append(pools, pool.RunnerPool)
+	}
+	return pools, err
+}
+
+// Pool is a valid pool, and the place where it starts.
+type Pool struct {
+	*v1alpha1.RunnerPool
+	File string
+	Line int
+}
+
+// ReadLocated is Read, with each pool's place.
+func ReadLocated(name string, r io.Reader) ([]Pool, error) {
 	documents, err := Documents(name, r)
 	if err != nil {
 		return nil, err
@@ -32,13 +48,13 @@ func Read(name string, r io.Reader) ([]*v1alpha1.RunnerPool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the RunnerPool's schema: %w", err)
 	}
-	var pools []*v1alpha1.RunnerPool
+	var pools []Pool
 	var problems Problems
 	for _, document := range documents {
 		v := &validator{document: document}
 		if v.isPool() {
 			if pool := v.readPool(root); len(v.problems) == 0 {
-				pools = append(pools, pool)
+				pools = append(pools, Pool{pool, name, document.Line})
 			}
 		}
 		slices.SortStableFunc(v.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
@@ -56,7 +72,11 @@ func (v *validator) isPool() bool {
 	ours := strings.HasPrefix(apiVersion, v1alpha1.GroupVersion.Group+"/")
 	switch {
 	case kind == "":
-		v.report("kind", "is required")
+		// A folder of pools may hold a chart's values or a kustomization.yaml, which have no kind and none of these fields.
+		var object struct{ Metadata, Spec json.RawMessage }
+		if _ = json.Unmarshal(v.document.JSON, &object); ours || object.Metadata != nil || object.Spec != nil {
+			v.report("kind", "is required")
+		}
 	case kind == poolKind && apiVersion != v1alpha1.GroupVersion.String():
 		v.report("apiVersion", "must be "+v1alpha1.GroupVersion.String())
 	case kind == poolKind:
@@ -91,7 +111,8 @@ func (v *validator) readPool(root *schema) *v1alpha1.RunnerPool {
 	for _, err := range validation.ValidateObjectMeta(&pool.ObjectMeta, pool.Namespace != "", validation.NameIsDNSSubdomain, field.NewPath("metadata")) {
 		v.reportError(err)
 	}
-	v.reportError(runnerpod.Check(pool))
+	v.checkLabels(pool.Spec.Labels)
+	v.checkPod(pool)
 	v.reportError(scaling.Check(pool))
 	return pool
 }

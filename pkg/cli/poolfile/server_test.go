@@ -51,6 +51,7 @@ func TestOnARealServer(t *testing.T) {
 
 	t.Run("it and Read accept the same pools, with the same defaults", s.testGoodPools)
 	t.Run("it and Read refuse the same pools", s.testBadPools)
+	t.Run("it refuses the pods that Read says it would", s.testRefusedPods)
 	t.Run("a URL cannot change", s.testImmutableURL)
 	t.Run("each sample's pods are accepted, as one equivalence group", s.testSamples)
 	t.Run("kubectl applies the CRDs and shows their columns", s.testKubectl)

@@ -49,7 +49,7 @@ func (v *validator) check(s *schema, value any, path *field.Path) (sound bool) {
 		v.checkRules(s, value, path, len(v.problems) > before)
 	}
 	if text, ok := value.(string); ok && s.Pattern != nil && !s.Pattern.MatchString(text) {
-		v.report(path.String(), "must match "+s.Pattern.String())
+		v.report(path.String(), patternFault(s.Pattern, text))
 	}
 	return sound
 }
