@@ -29,8 +29,9 @@ func newImportCommand(cluster *clusterFlags) *cobra.Command {
 		Use:   "import [FILE...]",
 		Short: "Print RunnerPools for the runners of actions-runner-controller",
 		Long: `Print a RunnerPool for each of ARC's RunnerDeployments and RunnerSets with its
-HorizontalRunnerAutoscaler, each AutoscalingRunnerSet, and each file of
-gha-runner-scale-set values. It changes nothing.
+HorizontalRunnerAutoscaler, each AutoscalingRunnerSet, and the values of each
+gha-runner-scale-set chart: in a file, a wrapper chart, a Flux HelmRelease or an
+Argo CD Application. It changes nothing.
 
 What is not converted, and what is left to do, goes to standard error and into
 comments. The exit code is 1 if anything does not become a working pool.`,

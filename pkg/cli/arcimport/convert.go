@@ -66,6 +66,8 @@ type importer struct {
 	// github is GitHubURL, taken apart. Without one, it is the zero value.
 	github    scope.Scope
 	poolNames sets.Set[string]
+	// namespaces are those of all the pools.
+	namespaces sets.Set[string]
 	// credentials maps a Secret's new name to what it is copied from.
 	credentials map[string]secretOrigin
 }
@@ -78,6 +80,8 @@ type conversion struct {
 	// arcName and arcNamespace are what ARC calls the runners. Either may be empty.
 	arcName, arcNamespace string
 	scope                 scope.Scope
+	// usesNamespace is set if the pod names an object in its namespace, or a job can read those.
+	usesNamespace bool
 }
 
 // Convert makes the pools. The error is about the options; faults in the input are notes.
@@ -87,20 +91,23 @@ func Convert(in *Input, options Options) (Result, error) {
 		return Result{}, err
 	}
 	general := slices.Clone(in.notes)
-	units := pair(in.sources, &general)
+	units := pair(expandReleases(in.sources, &general), &general)
 	if len(units) > 1 && (options.Name != "" || im.hasScope()) {
 		return Result{}, fmt.Errorf("--name and a --github-url with a path are for one pool, but the input has %d", len(units))
 	}
 	var result Result
-	for _, u := range units {
-		result.Pools = append(result.Pools, im.convert(u))
+	namespaces := namespacesOf(units, options)
+	im.namespaces = sets.New(namespaces...)
+	for i, u := range units {
+		pool, _ := im.convert(u, namespaces[i])
+		result.Pools = append(result.Pools, pool)
 	}
 	if len(units) == 0 && !general.blocked() {
 		general.add(Missing, "", "the input has no RunnerDeployment, RunnerSet, AutoscalingRunnerSet or chart values")
 	}
 	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil }) {
 		general.add(ToDo, "", "send GitHub's workflow_job webhook to startline, and let the credential read Actions; without the webhook, jobs wait for a sweep")
-		if options.Namespace != manifests.DefaultRunnerNamespace {
+		if !im.namespaces.Equal(sets.New(manifests.DefaultRunnerNamespace)) {
 			general = append(general, Note{Kind: ToDo, Message: "see that the install serves the pools' namespace, beside any others", Command: im.installCommand()})
 		}
 	}
@@ -130,7 +137,8 @@ func newImporter(options Options) (*importer, error) {
 
 // installCommand keeps the default namespace, which a bare -n would take out of the install.
 func (im *importer) installCommand() string {
-	return "startline manifests -n " + strings.Join(slices.Compact([]string{manifests.DefaultRunnerNamespace, im.Namespace}), ",")
+	others := sets.List(im.namespaces.Clone().Delete(manifests.DefaultRunnerNamespace))
+	return "startline manifests -n " + strings.Join(append([]string{manifests.DefaultRunnerNamespace}, others...), ",")
 }
 
 // unit is what makes one pool. Either part may be nil.
@@ -181,14 +189,15 @@ func indexOfTarget(units []unit, autoscaler *source) int {
 	return found
 }
 
-func (im *importer) convert(u unit) Pool {
+func (im *importer) convert(u unit, namespace string) (Pool, *conversion) {
 	c := &conversion{importer: im, pool: &v1alpha1.RunnerPool{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RunnerPool"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: im.Namespace},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace},
 		Spec:       v1alpha1.RunnerPoolSpec{Template: &v1alpha1.PodTemplate{}},
 	}}
 	var root, autoscaler *fields
 	if u.runners != nil {
+		c.notes = slices.Clone(u.runners.notes)
 		root = newFields("", u.runners.data, &c.notes)
 	}
 	if u.autoscaler != nil {
@@ -198,7 +207,7 @@ func (im *importer) convert(u unit) Pool {
 	case u.runners == nil:
 		c.convertLoneAutoscaler(u.autoscaler, autoscaler)
 	case u.runners.kind == kindValues:
-		c.convertValues(root)
+		c.convertValues(u.runners, root)
 	case u.runners.kind == kindScaleSet:
 		c.convertScaleSet(root)
 	default:
@@ -207,6 +216,7 @@ func (im *importer) convert(u unit) Pool {
 	c.finishTemplate()
 	c.finishLabels()
 	c.noteBudget()
+	c.noteOwnNamespace()
 	root.reportUnread()
 	autoscaler.reportUnread()
 
@@ -215,5 +225,5 @@ func (im *importer) convert(u unit) Pool {
 		outcome.Pool, outcome.YAML = c.validated()
 	}
 	outcome.Notes = c.notes.sorted()
-	return outcome
+	return outcome, c
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -27,6 +28,13 @@ const (
 	kindScaleSet   = "AutoscalingRunnerSet"
 	// kindValues stands for a document with no kind.
 	kindValues = "chart values"
+	// kindChart stands for a Chart.yaml.
+	kindChart = "chart"
+
+	kindHelmRelease = "HelmRelease"
+	kindApplication = "Application"
+	kindConfigMap   = "ConfigMap"
+	kindSecret      = "Secret"
 
 	legacyGroup   = "actions.summerwind.dev"
 	scaleSetGroup = "actions.github.com"
@@ -40,9 +48,18 @@ type source struct {
 	// target is set for an autoscaler.
 	target struct{ Kind, Name string }
 	data   []byte
+	// heading and notes are set for values that were taken out of a release.
+	heading string
+	notes   notes
 }
 
+// file is the origin as a repository would write it.
+func (s *source) file() string { return filepath.ToSlash(filepath.Clean(s.origin)) }
+
 func (s *source) String() string {
+	if s.heading != "" {
+		return s.heading
+	}
 	name := strings.TrimPrefix(s.namespace+"/"+s.name, "/")
 	return fmt.Sprintf("%s (%s)", strings.TrimSpace(s.kind+" "+name), s.origin)
 }
@@ -112,6 +129,10 @@ func (in *Input) add(origin, apiVersion, kind string, data []byte) {
 	switch {
 	case kind == "" && apiVersion == "":
 		s.kind = kindValues
+	case kind == "" && strings.EqualFold(filepath.Base(origin), "Chart.yaml"):
+		s.kind = kindChart
+	case kind == kindHelmRelease && group == "helm.toolkit.fluxcd.io", kind == kindApplication && group == "argoproj.io":
+	case (kind == kindConfigMap || kind == kindSecret) && apiVersion == "v1":
 	case groups[kind] == "":
 		in.notes.add(Dropped, s.String(), "%s", whySkipped(group, kind))
 		return
@@ -120,7 +141,7 @@ func (in *Input) add(origin, apiVersion, kind string, data []byte) {
 		return
 	}
 	same := func(other *source) bool {
-		return s.kind != kindValues && other.kind == s.kind && other.namespace == s.namespace && other.name == s.name
+		return s.name != "" && s.kind != kindValues && other.kind == s.kind && other.namespace == s.namespace && other.name == s.name
 	}
 	if i := slices.IndexFunc(in.sources, same); i >= 0 {
 		in.notes.add(Dropped, in.sources[i].String(), "the input defines it again, and the last one counts; import them apart to get both")
@@ -133,12 +154,18 @@ func whySkipped(group, kind string) string {
 	switch {
 	case group == legacyGroup || group == scaleSetGroup:
 		return "only RunnerDeployment, RunnerSet, HorizontalRunnerAutoscaler and AutoscalingRunnerSet describe a pool; import the one that owns it"
-	case kind == "HelmRelease" || kind == "Application":
-		return "import the chart's values from it, or the live objects with --from-cluster"
+	case kind == "ApplicationSet":
+		return "its generators are not run; import what `kubectl get applications -o yaml` prints, or use --from-cluster"
+	case kind == "Kustomization":
+		return "its patches, generators and charts are not applied; import what `kustomize build` prints, or use --from-cluster"
+	case strings.HasSuffix(group, ".toolkit.fluxcd.io") || kind == kindHelmRelease:
+		return "holds no settings that can be read; nothing to do, unless it installs runners: then use --from-cluster"
 	default:
-		return "not one of ARC's kinds; if runners need it, create it in the pool's namespace"
+		return notARCs
 	}
 }
+
+const notARCs = "not one of ARC's kinds; if runners need it, create it in the pool's namespace"
 
 // withoutRepeatedKeys keeps the last of each repeated key, as kubectl and Helm did when they sent the file to ARC.
 // Every other fault is left for the reader to report.

@@ -16,7 +16,7 @@ func (c *conversion) readProxy(f *fields) {
 		}
 		proxy.SecretName = c.pool.Name + "-proxy"
 		c.notes.add(ToDo, server.self(), "has a password, which a pool does not hold; create the Secret %s/%s with the keys http_proxy and https_proxy, "+
-			"each a whole URL with its user and password", c.Namespace, proxy.SecretName)
+			"each a whole URL with its user and password", c.pool.Namespace, proxy.SecretName)
 		return ""
 	}
 	proxy.HTTP, proxy.HTTPS = address("http"), address("https")

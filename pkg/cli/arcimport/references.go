@@ -23,8 +23,11 @@ func (c *conversion) noteReferences(spec *corev1.PodSpec) {
 	if bundle := c.pool.Spec.CABundle; bundle != nil {
 		needed.add("ConfigMap", bundle.Name)
 	}
+	if proxy := c.pool.Spec.Proxy; len(needed) > 0 || proxy != nil && proxy.SecretName != "" {
+		c.usesNamespace = true
+	}
 	if len(needed) > 0 {
-		c.notes.add(ToDo, "", "the pod needs these in the namespace %s, and they must outlive ARC: %s", c.Namespace, strings.Join(sets.List(sets.Set[string](needed)), ", "))
+		c.notes.add(ToDo, "", "the pod needs these in the namespace %s, and they must outlive ARC: %s", c.pool.Namespace, strings.Join(sets.List(sets.Set[string](needed)), ", "))
 	}
 }
 

@@ -42,14 +42,14 @@ func (c *conversion) convertScaleSet(root *fields) {
 const noSuchObject = "startline has no such object, or puts nothing of yours on it; for pods, use template.metadata"
 
 // convertValues converts the values of the gha-runner-scale-set chart.
-func (c *conversion) convertValues(values *fields) {
+func (c *conversion) convertValues(release *source, values *fields) {
 	if !slices.ContainsFunc([]string{"githubConfigUrl", secretKey, "template", "runnerScaleSetName", "containerMode", "minRunners", "maxRunners"}, values.has) {
 		c.notes.add(Missing, "", "it has no kind, and is not values of the gha-runner-scale-set chart; for another chart, import what `helm template` prints")
 		clear(values.unread)
 		return
 	}
-	c.arcNamespace = take[string](values, "namespaceOverride")
-	c.arcName = cmp.Or(take[string](values, "runnerScaleSetName"), c.Name)
+	c.arcNamespace = cmp.Or(take[string](values, "namespaceOverride"), release.namespace)
+	c.arcName = cmp.Or(take[string](values, "runnerScaleSetName"), release.name, c.Name)
 	if c.arcName == "" {
 		values.note(Missing, "runnerScaleSetName", "is not set, so jobs name the Helm release in runs-on; pass that as --name")
 	} else {

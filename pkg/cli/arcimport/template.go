@@ -65,6 +65,7 @@ func (c *conversion) finishTemplate() {
 	for _, container := range containersOf(spec) {
 		if container.Name == runnerpod.Container {
 			c.dropEnv(container, ownVariable, "startline sets it; nothing to do")
+			c.noteEntrypoint(container)
 		}
 	}
 	for _, evictable := range [][2]string{{"cluster-autoscaler.kubernetes.io/safe-to-evict", "true"}, {"karpenter.sh/do-not-disrupt", "false"}} {
@@ -87,6 +88,16 @@ func (c *conversion) finishTemplate() {
 	}
 }
 
+// noteEntrypoint warns of an image that ARC started by its own entrypoint. startline gives a runner with no command one of its own.
+func (c *conversion) noteEntrypoint(runner *corev1.Container) {
+	github, _, _ := strings.Cut(runnerpod.DefaultImage, ":")
+	isGitHubs := runner.Image == "" || strings.HasPrefix(runner.Image+":", github+":") || strings.HasPrefix(runner.Image, github+"@")
+	if len(runner.Command) == 0 && !isGitHubs && runner.Image != c.RunnerImage {
+		c.notes.add(ToDo, containerPath(runner, "command"), "is not set, so ARC ran the image's own entrypoint, which startline bypasses to start "+
+			"the runner itself; if the entrypoint does more than that, put it in command")
+	}
+}
+
 // replaceAccount removes the service accounts that the chart made, since they go when it is uninstalled.
 func (c *conversion) replaceAccount(spec *corev1.PodSpec) {
 	const path = podPath + "serviceAccountName"
@@ -101,12 +112,13 @@ func (c *conversion) replaceAccount(spec *corev1.PodSpec) {
 	}
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes && spec.ServiceAccountName == "" {
 		c.notes = append(c.notes, Note{
-			Kind: ToDo, Path: path, Command: c.installCommand() + " --hooks-namespace " + c.Namespace,
+			Kind: ToDo, Path: path, Command: c.installCommand() + " --hooks-namespace " + c.pool.Namespace,
 			Message: "install with these flags, beside your other flags and namespaces. They make the account " + runnerpod.HooksAccount +
 				", and refuse privileged pods, such as dind's, in that namespace",
 		})
 	}
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes || runnerpod.UsesHooks(&corev1.Pod{Spec: *spec}) {
+		c.usesNamespace = true
 		c.notes.add(ToDo, "", "in kubernetes mode a job can read every Secret in its namespace, so give the pool its own with -n, "+
 			"and allow the API server in its network policy")
 	}
