@@ -30,7 +30,7 @@ func TestParseRefusesWithoutRepeatingAPassword(t *testing.T) {
 		"", "acme", "github.com/acme", "https://github.com", "https://github.com/a/b/c", "https://github.com/acme/..",
 		"https://github.com/a%20b", "https://github.com/acme/.git", "https://github.com/acme/...git",
 		"http://github.com/acme", "http://localhost.example.com/acme", "ssh://github.com/acme",
-		"https://me:hunter2@github.com/acme", "https://me:hunter2@git clients.com/acme",
+		"https://me:hunter2@github.com/acme", "https://me:hunter2@git hub.com/acme",
 	} {
 		if s, err := Parse(raw); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("Parse(%q) = %+v, %v", raw, s, err)
