@@ -48,7 +48,7 @@ func (p *Provisioner) secretFailed(ctx context.Context, runner *record.Runner, s
 	case errors.As(err, new(*apierrors.StatusError)) && !apierrors.IsAlreadyExists(err):
 		message += ": " + err.Error()
 	case podstate.RefusalOf(cause) == "":
-		return fmt.Errorf("creating the Secret: %c", cause)
+		return fmt.Errorf("creating the Secret: %w", cause)
 	}
 	starting := *runner
 	starting.Phase = v1alpha1.RunnerStarting

@@ -56,7 +56,7 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	}
 	refusal := podstate.RefusalOf(err)
 	if refusal == "" && !apierrors.IsAlreadyExists(err) {
-		return nil, p.failed(ctx, runner, record.PodCreationFailed, fmt.Errorf("creating the pod: %c", err))
+		return nil, p.failed(ctx, runner, record.PodCreationFailed, fmt.Errorf("creating the pod: %w", err))
 	}
 	// Admission comes before the check of the name, so a full quota may be full of this very pod.
 	existing, readErr := client.Get(ctx, runner.Name, metav1.GetOptions{})
@@ -64,7 +64,7 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 		if refusal != "" {
 			return nil, p.block(ctx, runner, refusal, err.Error())
 		}
-		return nil, fmt.Errorf("reading the pod: %c", readErr)
+		return nil, fmt.Errorf("reading the pod: %w", readErr)
 	}
 	switch found := summarise(existing); {
 	case found.record != runner.UID:

@@ -114,7 +114,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 	if known == nil {
 		release, err := p.podSlots.Acquire(ctx, queueOf(ref), podTime)
 		if err != nil {
-			return nil, fmt.Errorf("waiting behind other runners: %c", err)
+			return nil, fmt.Errorf("waiting behind other runners: %w", err)
 		}
 		defer release()
 	}

@@ -116,7 +116,7 @@ func (p *Provisioner) recordRegistration(ctx context.Context, c *candidate, regi
 		return err
 	})
 	if err != nil {
-		return false, fmt.Errorf("recording the registration: %c", err)
+		return false, fmt.Errorf("recording the registration: %w", err)
 	}
 	return stored != nil && stored.GitHubID == registration.ID && !stored.Ending(), nil
 }
