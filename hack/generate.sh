@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the deep copies, the CRDs, and the references of the pool, the commands and the variables.
+# Regenerates the deep copies, the CRDs, the chart's content, and the references of the pool, the commands and the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -17,3 +17,4 @@ go run ./hack/crdgen -in "$raw" -out config/crd -reference docs/reference/runner
 
 go build -o "$raw/startline" ./cmd/startline
 go run ./hack/refgen -program "$raw/startline" -out docs/reference
+go run ./hack/chartgen -program "$raw/startline" -config config

@@ -1,6 +1,6 @@
 # Keeps jobs away from the Broker, the functions, the rest of the cluster and the cloud's metadata
 # service. It selects every pod, since the container hooks make pods without startline's labels.
-# Policies add up: docs/security.md shows how to allow a mirror, a proxy or the API server.
+# Policies add up: docs/security.md shows how to allow a mirror or a proxy.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -10,14 +10,17 @@ spec:
   podSelector: {}
   policyTypes: [Ingress, Egress]
   egress:
-    - to:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: kube-system}
-          podSelector:
-            matchLabels: {k8s-app: kube-dns}
-      ports:
+    # The resolver may be a pod, a cache on the node or a service of the cloud, so DNS may go anywhere.
+    - ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
+    # OpenShift's resolver has another port behind its Service.
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: openshift-dns}
+      ports:
+        - {protocol: UDP, port: 5353}
+        - {protocol: TCP, port: 5353}
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0

@@ -1,6 +1,7 @@
 package manifests_test
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"regexp"
@@ -169,12 +170,15 @@ func TestHooksAccountStaysInItsNamespace(t *testing.T) {
 func TestDocumentedManifestsApply(t *testing.T) {
 	cp := cluster(t)
 	must(t, cp.ApplyObjects(t.Context(), load(t, "config/rbac/00-namespaces.yaml")...))
-	for _, page := range []string{"docs/install.md", "docs/security.md"} {
+	for _, page := range []string{"README.md", "docs/security.md"} {
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(readFile(t, root, page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no manifest", page)
 		}
 		for _, block := range blocks {
+			if bytes.Contains(block[1], []byte("knative.dev")) {
+				continue // This cluster may have no Knative.
+			}
 			if err := cp.Apply(t.Context(), block[1]); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}

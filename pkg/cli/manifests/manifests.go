@@ -72,7 +72,7 @@ func Render(options Options) ([]byte, error) {
 			return nil, err
 		}
 		namespaces := options.RunnerNamespaces
-		if set.pattern == hooksFile {
+		if set.pattern == hooksFiles {
 			namespaces = options.HooksNamespaces
 		}
 		for _, document := range documents {
@@ -120,7 +120,7 @@ func (o Options) check() error {
 	return o.checkEnv()
 }
 
-const hooksFile = "hooks/hooks.yaml"
+const hooksFiles = "hooks/*.yaml"
 
 type fileSet struct {
 	root    fs.FS
@@ -129,7 +129,7 @@ type fileSet struct {
 
 func (o Options) files() []fileSet {
 	sets := []fileSet{{config.Files, "crd/*.yaml"}, {config.Files, "rbac/*.yaml"}, {config.Files, "network/*.yaml"}}
-	sets = append(sets, fileSet{config.Files, hooksFile})
+	sets = append(sets, fileSet{config.Files, hooksFiles})
 	if o.Variant == Standalone {
 		return append(sets, fileSet{config.Files, "standalone/*.yaml"})
 	}
