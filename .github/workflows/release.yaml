@@ -22,13 +22,22 @@ jobs:
         with: {version: v0.18.1}
 
       # Everything is written outside the checkout, or Go would stamp the version as dirty.
-      - name: Push the image and write its manifests
+      - name: Push the image, and write its manifests and its chart
         run: |
           mkdir "$RUNNER_TEMP/dist"
           image=$(hack/image.sh push "ghcr.io/${GITHUB_REPOSITORY,,}" "$GITHUB_REF_NAME")
           for variant in knative kafka standalone; do
             go run ./cmd/startline manifests --variant $variant --image "$image" >"$RUNNER_TEMP/dist/startline-$variant.yaml"
           done
+          hack/chart.sh "$GITHUB_REF_NAME" "$image" "$RUNNER_TEMP/dist"
+
+      - name: Push the chart
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          helm=$(hack/helm.sh)
+          "$helm" registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          "$helm" push "$RUNNER_TEMP"/dist/startline-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
 
       - name: Build the command line
         run: |

@@ -8,7 +8,7 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux]
+  labels: [self-hosted, linux, x64]
   minTotalRunners: 2
   maxRunners: 50
   metrics:
@@ -19,3 +19,6 @@ spec:
         scaleDownThreshold: '0.3'
         scaleUpValue: '1.5'
         scaleDownValue: '0.7'
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

@@ -8,10 +8,11 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux, docker]
+  labels: [self-hosted, linux, x64, docker]
   containerMode: dind
   template:
     spec:
+      nodeSelector: {kubernetes.io/arch: amd64}
       containers:
         - name: runner
           resources:

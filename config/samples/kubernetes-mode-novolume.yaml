@@ -1,7 +1,8 @@
 # A job's containers run as a pod on any node. There is no shared volume: files are copied to it and back.
 #
 # A job in this mode can read every Secret in its namespace, other runners' configs included, and can
-# create pods there. So the pool has a namespace of its own. Add it to the install:
+# create pods there. So the pool has a namespace of its own. First add it to the install, which lets it reach
+# the API server. With Helm, put it in runnerNamespaces and hooksNamespaces. Without:
 #   startline manifests -n startline-runners,startline-kubernetes-novolume --hooks-namespace startline-kubernetes-novolume ...
 apiVersion: v1
 kind: Namespace
@@ -37,21 +38,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-hooks
 subjects:
   - {kind: ServiceAccount, name: startline-hooks, namespace: startline-kubernetes-novolume}
 ---
-# The install's NetworkPolicy blocks private addresses, and the hooks must reach the API server.
-# Put in the addresses and the port from: kubectl get endpointslice kubernetes -n default
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: startline-hooks
-  namespace: startline-kubernetes-novolume
-spec:
-  podSelector:
-    matchExpressions: [{key: startline.dev/pool, operator: Exists}]
-  policyTypes: [Egress]
-  egress:
-    - to: [{ipBlock: {cidr: 192.0.2.1/32}}]
-      ports: [{protocol: TCP, port: 6443}]
----
 apiVersion: startline.dev/v1alpha1
 kind: RunnerPool
 metadata:
@@ -61,5 +47,8 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux, kubernetes-novolume]
+  labels: [self-hosted, linux, x64, kubernetes-novolume]
   containerMode: kubernetes
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

@@ -1,7 +1,8 @@
 # A job's containers run as a pod on the runner's node, and share the runner's work volume.
 #
 # A job in this mode can read every Secret in its namespace, other runners' configs included, and can
-# create pods there. So the pool has a namespace of its own. Add it to the install:
+# create pods there. So the pool has a namespace of its own. First add it to the install, which lets it reach
+# the API server. With Helm, put it in runnerNamespaces and hooksNamespaces. Without:
 #   startline manifests -n startline-runners,startline-kubernetes --hooks-namespace startline-kubernetes ...
 apiVersion: v1
 kind: Namespace
@@ -38,21 +39,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-hooks
 subjects:
   - {kind: ServiceAccount, name: startline-hooks, namespace: startline-kubernetes}
 ---
-# The install's NetworkPolicy blocks private addresses, and the hooks must reach the API server.
-# Put in the addresses and the port from: kubectl get endpointslice kubernetes -n default
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: startline-hooks
-  namespace: startline-kubernetes
-spec:
-  podSelector:
-    matchExpressions: [{key: startline.dev/pool, operator: Exists}]
-  policyTypes: [Egress]
-  egress:
-    - to: [{ipBlock: {cidr: 192.0.2.1/32}}]
-      ports: [{protocol: TCP, port: 6443}]
----
 apiVersion: startline.dev/v1alpha1
 kind: RunnerPool
 metadata:
@@ -62,8 +48,11 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux, kubernetes]
+  labels: [self-hosted, linux, x64, kubernetes]
   containerMode: kubernetes
   workVolumeClaim:
     resources:
       requests: {storage: 10Gi}
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

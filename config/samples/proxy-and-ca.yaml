@@ -10,7 +10,7 @@ spec:
   github:
     url: https://github.example.com/acme
     credentials: [github-enterprise]
-  labels: [self-hosted, linux, internal]
+  labels: [self-hosted, linux, x64, internal]
   containerMode: dind
   proxy:
     # For a proxy with a password, give secretName instead of these two.
@@ -20,3 +20,6 @@ spec:
   caBundle:
     name: company-ca
     key: ca.crt
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

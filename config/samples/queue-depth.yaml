@@ -8,6 +8,9 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux]
+  labels: [self-hosted, linux, x64]
   minRunners: 2
   maxRunners: 50
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

@@ -8,7 +8,7 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux]
+  labels: [self-hosted, linux, x64]
   maxRunners: 50
   stepInterval: 30s
   metrics:
@@ -17,3 +17,6 @@ spec:
         type: step
         scaleUpValue: 4
         scaleDownValue: 1
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

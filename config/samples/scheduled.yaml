@@ -8,7 +8,7 @@ spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-  labels: [self-hosted, linux]
+  labels: [self-hosted, linux, x64]
   maxRunners: 50
   schedules:
     - name: winter-break
@@ -20,3 +20,6 @@ spec:
       duration: 8h
       timeZone: Europe/London
       minRunners: 4
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}

@@ -352,3 +352,17 @@ func TestEveryValueIsInTheSchemaAndNoOther(t *testing.T) {
 		t.Errorf("%d values, but %d in the schema", len(values), len(schema.Properties))
 	}
 }
+
+func TestPackagedChartNeedsNoValue(t *testing.T) {
+	t.Parallel()
+	template(t, "", "") // It installs Helm, or skips the test.
+	const image = "example.com/ci/startline:v1.2.3@sha256:0123abcd"
+	dir := t.TempDir()
+	if output, err := exec.CommandContext(t.Context(), filepath.Join(root, "hack", "chart.sh"), "v1.2.3", image, dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	stdout, stderr, err := helm(t, nil, "", "template "+filepath.Join(dir, "startline-1.2.3.tgz"))
+	if err != nil || !bytes.Contains(stdout, []byte("image: "+image)) {
+		t.Errorf("got %v, %s, and no container with the release's image", err, stderr)
+	}
+}

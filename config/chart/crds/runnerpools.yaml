@@ -128,8 +128,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   runnerGroup:
-                    description: 'runnerGroup is the name of a runner group. Default:
-                      the group with id 1.'
+                    description: |-
+                      runnerGroup is the name of a runner group. Default: one that startline makes if repositories is set,
+                      and else the group with id 1.
                     maxLength: 256
                     type: string
                   url:
@@ -413,8 +414,9 @@ spec:
                     type: string
                 type: object
               repositories:
-                description: 'repositories narrows the pool to these repositories,
-                  as NAME or OWNER/NAME. Default: all in scope.'
+                description: |-
+                  repositories confines the pool to these repositories, as NAME or OWNER/NAME, through a runner group.
+                  Without github.runnerGroup, startline makes that group. Default: all in scope.
                 items:
                   maxLength: 200
                   pattern: ^([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+$
@@ -536,6 +538,16 @@ spec:
                 x-kubernetes-validations:
                 - message: each schedule needs a name of its own
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              searchRepositories:
+                description: |-
+                  searchRepositories are the only ones that sweep searches for this pool's lost jobs, as NAME or OWNER/NAME.
+                  The pool still serves others. Default: all that it serves; none in an enterprise, which GitHub cannot list.
+                items:
+                  maxLength: 200
+                  pattern: ^([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+$
+                  type: string
+                maxItems: 1000
+                type: array
               startupTimeout:
                 default: 10m
                 description: startupTimeout is how long a pod may take, once it has
@@ -3874,6 +3886,23 @@ spec:
                     description: reason is empty if the pool can register runners,
                       and else names the cause in one word.
                     type: string
+                  repositories:
+                    description: repositories says which of the spec's repositories
+                      are not where it says.
+                    properties:
+                      missing:
+                        description: 'missing are left out of the pool''s own group:
+                          the credential does not see them in the organisation.'
+                        items:
+                          type: string
+                        type: array
+                      renamed:
+                        additionalProperties:
+                          type: string
+                        description: renamed maps the spec's OWNER/NAME, in lower
+                          case, to the present one.
+                        type: object
+                    type: object
                 type: object
               anchor:
                 description: anchor is the UID of the ConfigMap that owns the pool's
@@ -3960,6 +3989,10 @@ spec:
                   was last counted.
                 format: int64
                 type: integer
+              ownGroup:
+                description: ownGroup names the runner group that startline made for
+                  this pool, until it is removed.
+                type: string
               problem:
                 description: problem is why Ready is not true, with the cause and
                   the fix apart.

@@ -65,6 +65,14 @@ groups:
           summary: No sweep has used a credential for ten minutes, so a job whose webhook is lost stays queued.
           description: "`startline doctor` checks the PingSource, the sweep service and the credentials."
 
+      - alert: StartlineSweepBehind
+        expr: max without (instance, pod) (startline_sweep_behind_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: sweep is {{ $value | humanizeDuration }} behind with credential {{ $labels.credential }}, so a job whose webhook is lost waits longer.
+          description: GitHub is slow or failing, or has more runs than sweep's share of the quota can read. `startline doctor` has the fix.
+
       - alert: StartlineDeadLetters
         expr: max without (instance, pod) (increase(startline_dead_letters_total[15m])) > 0
         labels: {severity: info}
