@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"startline.dev/startline/functions/exporter"
+	"startline.dev/startline/functions/listen"
 	"startline.dev/startline/functions/provision"
 	"startline.dev/startline/functions/reap"
 	"startline.dev/startline/functions/score"
@@ -15,6 +16,7 @@ import (
 	"startline.dev/startline/functions/sweep"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/rest"
+	"startline.dev/startline/pkg/github/scaleset"
 	"startline.dev/startline/pkg/runtime"
 )
 
@@ -22,19 +24,26 @@ var all = runtime.Together(score.Role, provision.Role(protocols), reap.Role(prot
 
 var roles = map[string]runtime.Role{
 	"source":     source.Role,
+	"listen":     listen.Role,
 	"score":      score.Role,
 	"provision":  provision.Role(protocols),
 	"reap":       reap.Role(protocols),
 	"sweep":      sweep.Role,
 	"all":        all,
 	"exporter":   exporter.Role,
-	"standalone": runtime.Together(runtime.Standalone(runtime.Together(source.Role, all)), exporter.OnMetricsAddress),
+	"standalone": runtime.Together(runtime.Standalone(runtime.Together(source.Role, listen.Role, all)), exporter.OnMetricsAddress),
 }
 
 // protocols chooses how a pool's runners are registered at GitHub.
 func protocols(credentials *github.Clients) github.RunnersFor {
 	justInTime := rest.New(credentials)
-	return func(github.Target) github.Runners { return justInTime }
+	scaleSets := scaleset.New(justInTime)
+	return func(target github.Target) github.Runners {
+		if target.ScaleSet {
+			return scaleSets
+		}
+		return justInTime
+	}
 }
 
 // New makes the function whose role is in the variable ROLE; by default, all.

@@ -18,6 +18,7 @@ spec:
         - exact: {type: dev.startline.job.updated}
         - exact: {type: dev.startline.pool.due}
         - exact: {type: dev.startline.pool.timer}
+        - exact: {type: dev.startline.scaleset.message}
   subscriber:
     ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: score}
 ---

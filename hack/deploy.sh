@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds one image and deploys the five functions with `kn func`, into the current kubectl context.
+# Builds one image and deploys the six functions with `kn func`, into the current kubectl context.
 # Run it again to upgrade: it touches no runner, so running jobs go on.
 #
 #   REGISTRY=registry.example.com/ci hack/deploy.sh
@@ -9,8 +9,8 @@
 set -euo pipefail
 
 namespace=startline
-# source comes last, so that whatever it emits meets functions of its own version.
-roles=(reap provision score sweep source)
+# listen and source come last, so that whatever they emit meets functions of their own version.
+roles=(reap provision score sweep listen source)
 # What Knative refuses to change in a Broker.
 broker_settings='{.metadata.annotations.eventing\.knative\.dev/broker\.class} {.spec.config.namespace}/{.spec.config.name}'
 

@@ -21,12 +21,13 @@ func newServeCommand() *cobra.Command {
 		Long: `Run one of the services, with its settings in environment variables.
 
   source      checks webhooks' signatures, and emits events
+  listen      polls GitHub for the jobs of scale sets, and emits events
   score       records jobs, and creates and retires runners
   provision   gives runners their pods and registrations
   reap        removes runners
   sweep       finds what events have missed
   all         score, provision, reap and sweep behind one address
-  standalone  all five, for a cluster without Knative
+  standalone  all six, for a cluster without Knative
   exporter    serves Prometheus metrics`,
 		Example:   "  GITHUB_WEBHOOK_SECRET=... KUBECONFIG=~/.kube/config startline serve standalone",
 		ValidArgs: function.Roles(),

@@ -133,6 +133,19 @@ spec:
                       and else the group with id 1.
                     maxLength: 256
                     type: string
+                  scaleSet:
+                    description: ScaleSet, even if empty, makes the pool a runner
+                      scale set, which needs no webhook. It cannot be added, removed
+                      or changed.
+                    properties:
+                      name:
+                        description: |-
+                          name is the scale set's name, and one of its labels. A set of that name in the pool's runner group is adopted.
+                          Default: the pool's name.
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                        type: string
+                    type: object
                   url:
                     description: url is an organisation, a repository, or enterprises/NAME.
                       It cannot be changed.
@@ -152,6 +165,11 @@ spec:
                 - credentials
                 - url
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .scaleSet
+                  message: 'is immutable: create another pool instead'
+                  rule: has(self.scaleSet) == has(oldSelf.scaleSet) && (!has(self.scaleSet)
+                    || self.scaleSet == oldSelf.scaleSet)
               labels:
                 description: |-
                   labels are the runners' labels. A job fits if the pool has all of the job's labels, in any letter case.
@@ -3839,6 +3857,30 @@ spec:
                 || self.template.spec.containers.exists(c, c.name == ''runner'') ||
                 self.template.spec.containers.all(c, c.name == ''dind'' && has(self.containerMode)
                 && self.containerMode == ''dind'')'
+            - fieldPath: .priority
+              message: 'cannot hold for a scale set: GitHub chooses among the sets
+                that fit a job'
+              reason: FieldValueForbidden
+              rule: '!has(self.github.scaleSet) || !has(self.priority) || self.priority
+                == 0'
+            - fieldPath: .acceptUnlabeledJobs
+              message: 'cannot hold for a scale set: GitHub decides which jobs it
+                gets'
+              reason: FieldValueForbidden
+              rule: '!has(self.github.scaleSet) || !has(self.acceptUnlabeledJobs)
+                || !self.acceptUnlabeledJobs'
+            - fieldPath: .metrics
+              message: repositoryNames cannot hold for a scale set, which must run
+                every job that GitHub assigns to it; use spec.repositories
+              reason: FieldValueForbidden
+              rule: '!has(self.github.scaleSet) || !has(self.metrics) || self.metrics.all(m,
+                !has(m.repositoryNames) || size(m.repositoryNames) == 0)'
+            - fieldPath: .searchRepositories
+              message: 'cannot hold for a scale set, whose jobs are not searched for:
+                GitHub keeps its messages until they are read'
+              reason: FieldValueForbidden
+              rule: '!has(self.github.scaleSet) || !has(self.searchRepositories) ||
+                size(self.searchRepositories) == 0'
           status:
             description: RunnerPoolStatus holds a pool's counts, and the little state
               that scaling needs between events.
@@ -3912,6 +3954,11 @@ spec:
                 description: busy is the number of runners with a job.
                 format: int32
                 type: integer
+              capacity:
+                description: capacity is how many jobs, running ones included, GitHub
+                  may assign to the pool's scale set.
+                format: int32
+                type: integer
               conditions:
                 description: conditions are Ready and, when there is one, Warning.
                 items:
@@ -3972,6 +4019,76 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              demand:
+                description: demand is what the scaling rule remembers of the scale
+                  set's statistics.
+                properties:
+                  id:
+                    description: id is the set that the rest is about.
+                    format: int64
+                    type: integer
+                  latest:
+                    description: latest is the newest reading.
+                    properties:
+                      assignedJobs:
+                        description: assignedJobs is the number of jobs that wait
+                          for a runner of the set, or run on one.
+                        format: int32
+                        type: integer
+                      at:
+                        description: at is when listen received them.
+                        format: date-time
+                        type: string
+                      busyRunners:
+                        description: busyRunners is the number of those that have
+                          a job.
+                        format: int32
+                        type: integer
+                      registeredRunners:
+                        description: registeredRunners is the number of the set's
+                          runners, whoever made them.
+                        format: int32
+                        type: integer
+                      runningJobs:
+                        description: runningJobs is the number of assigned jobs that
+                          have a runner.
+                        format: int32
+                        type: integer
+                    required:
+                    - at
+                    type: object
+                  phantoms:
+                    description: phantoms is the number of jobs in the statistics
+                      that idle runners have shown not to exist.
+                    format: int32
+                    type: integer
+                  phantomsAt:
+                    description: phantomsAt is when that was last shown.
+                    format: date-time
+                    type: string
+                  untaken:
+                    description: untaken is the least number of jobs that the statistics
+                      have shown waiting beside an idle runner since UntakenSince.
+                    format: int32
+                    type: integer
+                  untakenSince:
+                    description: untakenSince is when that began.
+                    format: date-time
+                    type: string
+                  vanished:
+                    description: |-
+                      vanished is the number of waiting jobs that have lately left the statistics without running. Their runners
+                      are kept, in case GitHub assigns the jobs again or the statistics were wrong.
+                    format: int32
+                    type: integer
+                  vanishedAt:
+                    description: vanishedAt is when the last of them left.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - latest
+                type: object
               floor:
                 description: floor is the lowest number that a new runner may have.
                 format: int64
@@ -4018,6 +4135,47 @@ spec:
                   still hold a slot.
                 format: int32
                 type: integer
+              scaleSet:
+                description: scaleSet is what listen knows about the pool's scale
+                  set.
+                properties:
+                  created:
+                    description: created is true if startline made the set, and will
+                      therefore delete it after the pool.
+                    type: boolean
+                  draining:
+                    description: draining are the ids of the pool's earlier sets,
+                      which get no new job.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  id:
+                    description: id is GitHub's id of the set that new runners register
+                      in. It is absent until listen has held the set's session.
+                    format: int64
+                    type: integer
+                  name:
+                    description: name is the set's name at GitHub. It has a suffix
+                      while an earlier set of the pool keeps the plain name.
+                    type: string
+                  problem:
+                    description: problem is why the set gets no jobs, or not all that
+                      it should.
+                    properties:
+                      cause:
+                        description: cause says what is wrong.
+                        type: string
+                      fix:
+                        description: fix says what to do about it.
+                        type: string
+                      reason:
+                        description: reason names it in one word.
+                        type: string
+                    required:
+                    - reason
+                    type: object
+                type: object
               scaling:
                 description: scaling is what the scaling rule remembers.
                 properties:

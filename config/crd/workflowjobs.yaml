@@ -80,7 +80,8 @@ spec:
                   it has one.
                 type: string
               id:
-                description: id is GitHub's id of the job.
+                description: id is GitHub's id of the job. It is 0 for a scale set's
+                  job, whose messages do not give it.
                 format: int64
                 type: integer
               labels:
@@ -105,6 +106,10 @@ spec:
                 description: runID is GitHub's id of the job's workflow run.
                 format: int64
                 type: integer
+              scaleSetJob:
+                description: 'scaleSetJob identifies a scale set''s job within its
+                  run: its GUID, and on Enterprise Server its request''s number.'
+                type: string
               url:
                 description: url is the job's page.
                 type: string
@@ -126,6 +131,11 @@ spec:
                 type: string
               doneAt:
                 description: doneAt is when the job ended.
+                format: date-time
+                type: string
+              heardAt:
+                description: heardAt is the time of the newest message about a scale
+                  set's job. A later one may queue the job again.
                 format: date-time
                 type: string
               leftPools:

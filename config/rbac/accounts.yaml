@@ -9,6 +9,12 @@ automountServiceAccountToken: false
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: startline-listen
+  namespace: startline
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: startline-score
   namespace: startline
 ---

@@ -91,3 +91,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: startlin
 subjects:
   - {kind: ServiceAccount, name: startline-exporter, namespace: startline}
   - {kind: ServiceAccount, name: startline-standalone, namespace: startline}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: startline-listen
+rules:
+  - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [get, list, watch]}
+  - {apiGroups: [startline.dev], resources: [runnerpools/status], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: startline-listen
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: startline-listen}
+subjects:
+  - {kind: ServiceAccount, name: startline-listen, namespace: startline}
+  - {kind: ServiceAccount, name: startline-standalone, namespace: startline}

@@ -98,3 +98,22 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-expor
 subjects:
   - {kind: ServiceAccount, name: startline-exporter, namespace: startline}
   - {kind: ServiceAccount, name: startline-standalone, namespace: startline}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: startline-listen
+  namespace: startline
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: startline-listen
+  namespace: startline
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-listen}
+subjects:
+  - {kind: ServiceAccount, name: startline-listen, namespace: startline}
+  - {kind: ServiceAccount, name: startline-standalone, namespace: startline}

@@ -41,7 +41,8 @@ func (p *Provisioner) AccessDue(ctx context.Context, ref events.Ref) error {
 
 // removeGroup deletes a drained pool's own group, and lets the pool go.
 func (p *Provisioner) removeGroup(ctx context.Context, pool *v1alpha1.RunnerPool) error {
-	if pool.Status.OwnGroup == "" {
+	// A scale set leaves the group first.
+	if pool.Status.OwnGroup == "" || pool.Status.ScaleSet != nil {
 		return nil
 	}
 	runners, err := p.Kube.ListRunners(ctx, pool.Namespace, v1alpha1.LabelPool+"="+pool.Name)

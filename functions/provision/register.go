@@ -110,7 +110,7 @@ func (p *Provisioner) recordRegistration(ctx context.Context, c *candidate, regi
 	var stored *record.Runner
 	err = retry.OnError(writeBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
 		stored, err = p.Kube.ChangeRunner(ctx, c.runner, func(r *record.Runner) bool {
-			r.Revision, r.Hooks, r.ReservedUntil = c.pod.revision, c.pod.hooks, time.Time{}
+			r.Revision, r.Hooks, r.ScaleSetID, r.ReservedUntil = c.pod.revision, c.pod.hooks, registration.ScaleSetID, time.Time{}
 			return r.Register(registration.ID, c.pool.Spec.GitHub.URL, registration.Credential, p.Clock.Now())
 		})
 		return err

@@ -149,7 +149,7 @@ func (r *Reaper) deleteSecretIfOurs(ctx context.Context, ref events.Ref) error {
 
 // targetOf says where a runner is registered: with its pool's credentials, and the one that made it.
 func (r *Reaper) targetOf(ctx context.Context, runner *record.Runner) (github.Target, error) {
-	target := github.Target{Namespace: runner.Namespace, URL: runner.GitHubURL}
+	target := github.Target{Namespace: runner.Namespace, URL: runner.GitHubURL, ScaleSet: runner.ScaleSetID != 0}
 	pool, err := kube.Find(ctx, r.Kube.Pools(runner.Namespace), runner.Pool)
 	if err != nil {
 		return target, fmt.Errorf("reading the pool: %w", err)

@@ -37,6 +37,8 @@ type connection struct {
 	// connections is the bottom of transport, which keeps every request on the credential's host.
 	connections *http.Transport
 	transport   http.RoundTripper
+	// anyHost is for the scale-set service, which never gets the credential.
+	anyHost http.RoundTripper
 
 	// installation holds an App's token.
 	installation atomic.Pointer[ghinstallation.Transport]
@@ -62,7 +64,7 @@ func newConnection(content credential, version string, wrap func(http.RoundTripp
 	if wrap != nil {
 		next = wrap(next)
 	}
-	c.transport = oneHost{api: api, next: next}
+	c.transport, c.anyHost = oneHost{api: api, next: next}, next
 	if c.app != nil {
 		c.installation.Store(ghinstallation.NewFromAppsTransport(c.asApp(), c.app.installation))
 	}

@@ -91,6 +91,12 @@ func (r Reply) limit(now time.Time) (limit, bool) {
 	return l, l.refused || !l.until.IsZero()
 }
 
+// RetryAt is when the headers of a refusal say that a call may be made again, or zero.
+func RetryAt(header http.Header, now time.Time) time.Time {
+	l, _ := Reply{Status: http.StatusTooManyRequests, Header: header}.limit(now)
+	return l.until
+}
+
 func (r Reply) retryAt(now time.Time) time.Time {
 	value := r.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseInt(value, 10, 32); err == nil {

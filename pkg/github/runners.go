@@ -33,11 +33,13 @@ type Target struct {
 	Namespace   string
 	URL         string
 	Credentials []string
+	// ScaleSet is true if the runners belong to a scale set.
+	ScaleSet bool
 }
 
 // TargetOf gives a pool's Target.
 func TargetOf(pool *v1alpha1.RunnerPool) Target {
-	return Target{Namespace: pool.Namespace, URL: pool.Spec.GitHub.URL, Credentials: pool.Spec.GitHub.Credentials}
+	return Target{Namespace: pool.Namespace, URL: pool.Spec.GitHub.URL, Credentials: pool.Spec.GitHub.Credentials, ScaleSet: pool.ScaleSetName() != ""}
 }
 
 // Registration is a runner that GitHub has just made.
@@ -47,6 +49,8 @@ type Registration struct {
 	Config string
 	// Credential names the Secret that was used.
 	Credential string
+	// ScaleSetID is the set that the runner is in, or 0.
+	ScaleSetID int64
 }
 
 // Runner is a registration as GitHub lists it. Online and Busy may lag.

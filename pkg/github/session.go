@@ -67,6 +67,15 @@ func (s *Session) Budget(ctx context.Context) (int, error) {
 	return spare, s.account.waitUntil(until)
 }
 
+// PauseRegistrations tells every service that GitHub has refused a registration with 429, and gives the wait.
+func (s *Session) PauseRegistrations(ctx context.Context, header http.Header) error {
+	l := limit{until: RetryAt(header, s.now()), registrationsOnly: true}
+	return &WaitError{Credential: s.Credential(), Until: s.account.recordLimit(ctx, s.client.version, l), Limited: true}
+}
+
+// Transport has the credential's proxy and certificates. It adds no token, and reaches any host.
+func (s *Session) Transport() http.RoundTripper { return s.client.anyHost }
+
 // Remember keeps a refusal for a while, so that the same request is not repeated. A new Secret ends that.
 func (s *Session) Remember(subject string, refusal error) {
 	now := s.now()

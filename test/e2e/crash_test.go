@@ -178,7 +178,7 @@ func TestReplacingEveryServiceInABurstLosesNothing(t *testing.T) {
 				replace = r.Services.Roll
 			}
 			const jobsPerRole = 3
-			roles := r.Services.Roles()
+			roles := slices.DeleteFunc(r.Services.Roles(), func(role world.Role) bool { return role == world.Listen })
 			early := r.QueueJobs(crashPool, len(roles), 0)
 			r.await(func() error { return r.has(crashCounts{busy: len(early)}) })
 

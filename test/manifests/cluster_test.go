@@ -127,7 +127,7 @@ func TestAccountsHaveExactlyTheDocumentedRights(t *testing.T) {
 	documented := documentedRights(t)
 	roles := map[string][]string{
 		"all":        {"score", "provision", "reap", "sweep"},
-		"standalone": {"score", "provision", "reap", "sweep", "exporter", "watcher"},
+		"standalone": {"listen", "score", "provision", "reap", "sweep", "exporter", "watcher"},
 	}
 	for role := range documented {
 		roles[role] = []string{role}

@@ -33,7 +33,7 @@ func (k knativeCluster) mustDeploy(flags string, env ...string) (secret string) 
 		t.Fatalf("%q: %v, and the output must end with the webhook's URL:\n%s", env, err, output)
 	}
 	calls := "kn func build --builder host --image example.com/ci/startline:v1 --push with -mod=mod\n"
-	for _, role := range []string{"reap", "provision", "score", "sweep", "source"} {
+	for _, role := range []string{"reap", "provision", "score", "sweep", "listen", "source"} {
 		calls += "kn func deploy " + role + " --namespace startline --image example.com/ci/startline:v1 --build=false --push=false\n"
 	}
 	if diff := cmp.Diff(calls, string(readFile(t, state, "log"))); diff != "" {

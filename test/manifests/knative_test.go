@@ -93,7 +93,7 @@ type watcher = manifest[struct {
 var subscribers = map[string]string{
 	events.JobQueued: "score", events.JobInProgress: "score", events.JobCompleted: "score",
 	events.ResourceAdded: "score", events.ResourceUpdated: "score", events.ResourceDeleted: "score",
-	events.JobUpdated: "score", events.PoolDue: "score", events.PoolTimer: "score",
+	events.JobUpdated: "score", events.ScaleSetMessage: "score", events.PoolDue: "score", events.PoolTimer: "score",
 	events.RunnerRequested: "provision", events.RegistrationDue: "provision", events.AccessDue: "provision",
 	events.RunnerRetired: "reap",
 	events.Ping:          "sweep",
@@ -216,7 +216,7 @@ func TestServicesKeepServingsRules(t *testing.T) {
 			}
 		}
 	}
-	if want := []string{"provision", "reap", "score", "source", "sweep"}; !slices.Equal(names, want) {
+	if want := []string{"listen", "provision", "reap", "score", "source", "sweep"}; !slices.Equal(names, want) {
 		t.Errorf("Services %v, want %v", names, want)
 	}
 }

@@ -157,7 +157,7 @@ func TestEnvReachesEveryServiceAsText(t *testing.T) {
 	for name, value := range want {
 		arguments += " --env " + name + "=" + value
 	}
-	for variant, workloads := range map[string]int{"knative": 6, "standalone": 1} {
+	for variant, workloads := range map[string]int{"knative": 7, "standalone": 1} {
 		pods := podsOf(t, render(t, "--variant "+variant+arguments))
 		if len(pods) != workloads {
 			t.Errorf("%s has %d workloads", variant, len(pods))

@@ -134,6 +134,17 @@ func (s *Server) deleteRunner(c *call) reply {
 	if r == nil {
 		return notFound()
 	}
+	switch {
+	case s.removeByAPI(r):
+		return reply{status: http.StatusNoContent}
+	case s.faults.OldBusyMessage:
+		return failure(http.StatusUnprocessableEntity, fmt.Sprintf("Bad request - Runner %q is still running a job", r.Name))
+	}
+	return failure(http.StatusUnprocessableEntity, fmt.Sprintf("Bad request - Runner %s is currently running a job and cannot be deleted.", r.Name))
+}
+
+// removeByAPI reports false if GitHub refuses because the runner has a job.
+func (s *Server) removeByAPI(r *runner) bool {
 	if r.Foreign {
 		s.violations = append(s.violations, fmt.Sprintf("removal of the foreign runner %s was requested", r.Name))
 	}
@@ -144,14 +155,10 @@ func (s *Server) deleteRunner(c *call) reply {
 			refused = s.faults.AssignOnDelete == RaceRefused
 		}
 	}
-	switch {
-	case refused && s.faults.OldBusyMessage:
-		return failure(http.StatusUnprocessableEntity, fmt.Sprintf("Bad request - Runner %q is still running a job", r.Name))
-	case refused:
-		return failure(http.StatusUnprocessableEntity, fmt.Sprintf("Bad request - Runner %s is currently running a job and cannot be deleted.", r.Name))
+	if !refused {
+		s.remove(r, RemovedByAPI)
 	}
-	s.remove(r, RemovedByAPI)
-	return reply{status: http.StatusNoContent}
+	return !refused
 }
 
 func describeGroup(g *RunnerGroup) groupJSON {

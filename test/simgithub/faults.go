@@ -52,6 +52,8 @@ type Faults struct {
 	LooseNameFilter bool
 	// UnknownGroupStatus answers a registration in a group that does not exist. The default is 404.
 	UnknownGroupStatus int
+	// ScaleSets has the switches of the scale-set protocol.
+	ScaleSets ScaleSetFaults
 }
 
 // SetFaults replaces all switches.

@@ -88,6 +88,7 @@ type Job struct {
 
 type job struct {
 	Job
+	assignment
 	spec       JobSpec
 	repository *scope
 	run        *run

@@ -70,6 +70,7 @@ func (s *Server) requeue(j *job) {
 func (s *Server) start(j *job) {
 	j.State, j.StartedAt = JobInProgress, s.now
 	s.announce(j, "in_progress")
+	s.startedInSet(j)
 	if j.spec.Duration > 0 {
 		s.after(j.spec.Duration, func() { s.finish(j) })
 	}
@@ -95,6 +96,7 @@ func (s *Server) complete(j *job, conclusion string) {
 		r.job = nil
 		s.release(r, ran)
 	}
+	s.completedInSet(j)
 	s.leaveRun(j)
 }
 

@@ -62,12 +62,23 @@ func (r *runner) canTake(j *job) bool {
 		return false
 	}
 	inGroup := j.spec.Group == "" || strings.EqualFold(j.spec.Group, r.group.Name)
-	return inGroup && r.has.covers(j.wants) && r.scope.admits(r.group, j.repository)
+	return inGroup && r.sameSide(j) && r.has.covers(j.wants) && r.scope.admits(r.group, j.repository)
 }
 
 func (s *Server) offerJob(j *job) {
 	s.queued.add(j.wants.key, j)
-	if s.paused {
+	if !s.faults.ScaleSets.SetsFirst {
+		s.matchJob(j)
+	}
+	if len(s.sets) > 0 || s.faults.ScaleSets.SetsFirst {
+		s.offerToSets(j)
+		s.matchJob(j)
+	}
+}
+
+// matchJob gives a job that is still queued to an idle runner, if one can take it.
+func (s *Server) matchJob(j *job) {
+	if _, queued := s.queued.position[j]; !queued || s.paused {
 		return
 	}
 	if r := s.runnerFor(j); r != nil {

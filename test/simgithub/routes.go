@@ -17,7 +17,9 @@ func (r Request) IsRegistration() bool { return isRegistration(r.Route) }
 // IsRegistration reports whether the call was a generate-jitconfig, in any scope.
 func (c Call) IsRegistration() bool { return isRegistration(c.Route) }
 
-func isRegistration(route string) bool { return strings.HasSuffix(route, "/generate-jitconfig") }
+func isRegistration(route string) bool {
+	return strings.HasSuffix(route, "/generate-jitconfig") || route == RouteJITConfig
+}
 
 func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()

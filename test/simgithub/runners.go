@@ -27,6 +27,8 @@ type Runner struct {
 	Group   string
 	GroupID int64
 	Labels  []string
+	// ScaleSetID is 0 for an ordinary runner.
+	ScaleSetID int64
 	// Credential made the registration; see Request.Credential.
 	Credential string
 	Foreign    bool
@@ -57,6 +59,7 @@ type runner struct {
 	Runner
 	scope      *scope
 	group      *RunnerGroup
+	set        *scaleSet
 	has        labelSet
 	class      string
 	secret     string
@@ -70,6 +73,8 @@ type runner struct {
 	picksUp    bool
 	spent      bool // has had its one job
 	dead       bool // died during that job
+	// othersTakeAssigned points at that switch, for an ordinary runner.
+	othersTakeAssigned *bool
 }
 
 type runnerTable struct {
@@ -178,7 +183,7 @@ func (s *Server) register(owner *scope, group *RunnerGroup, name string, labels 
 			Labels: slices.Clone(labels), RegisteredAt: s.now,
 		},
 		scope: owner, group: group, has: newLabelSet(labels), secret: rand.Text(), since: s.now,
-		changed: make(chan struct{}, 1),
+		changed: make(chan struct{}, 1), othersTakeAssigned: &s.faults.ScaleSets.OthersTakeAssigned,
 	}
 	r.class = fmt.Sprintf("%d/%d/%s", owner.id, group.ID, r.has.key)
 	s.runners[r.ID], s.latestNamed[name], owner.runnersByName[strings.ToLower(name)] = r, r, r

@@ -78,6 +78,7 @@ type Server struct {
 	matcher
 	credentialTable
 	hookTable
+	actionsService
 }
 
 // New starts a Server on a loopback port.
@@ -101,6 +102,7 @@ func New(options Options) *Server {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.SetLatency(options.Latency)
 	s.mux = s.routes()
+	s.startActionsService()
 	s.http = httptest.NewUnstartedServer(http.HandlerFunc(s.serveOwnPort))
 	s.site = newSite("http://" + s.http.Listener.Addr().String())
 	s.AddOrganization(DefaultOrganization, DefaultEnterprise)
@@ -115,6 +117,7 @@ func New(options Options) *Server {
 func (s *Server) Close() {
 	s.stop()
 	s.http.Close()
+	s.actions.Close()
 	s.sender.client.CloseIdleConnections()
 }
 

@@ -138,7 +138,7 @@ func (o *outgoing) RoundTrip(request *http.Request) (*http.Response, error) {
 	if o.killed.Load() {
 		return nil, errKilled
 	}
-	if !IsWatch(request) {
+	if !IsWatch(request) && !IsPoll(request) && !IsRenewal(request) {
 		o.services.callsStarted.Add(1)
 		o.services.callsOpen.Add(1)
 		defer o.services.callsOpen.Add(-1)

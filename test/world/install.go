@@ -200,7 +200,9 @@ func (i *Install) startServices(ctx context.Context) (err error) {
 	if i.WebhookURL, err = i.Services.listenPublicly(i.options.WebhookAddress); err != nil {
 		return err
 	}
-	i.GitHub.SetWebhook(simgithub.Hook{URL: i.WebhookURL, Secret: i.WebhookSecret})
+	if !i.options.NoWebhook {
+		i.GitHub.SetWebhook(simgithub.Hook{URL: i.WebhookURL, Secret: i.WebhookSecret})
+	}
 	return nil
 }
 

@@ -15,6 +15,7 @@ type Role string
 // The roles.
 const (
 	Source     Role = "source"
+	Listen     Role = "listen"
 	Score      Role = "score"
 	Provision  Role = "provision"
 	Reap       Role = "reap"
@@ -29,9 +30,9 @@ type Topology int
 
 // The topologies.
 const (
-	// FiveServices runs source, score, provision, reap and sweep behind the Broker.
+	// FiveServices runs source, listen, score, provision, reap and sweep behind the Broker.
 	FiveServices Topology = iota
-	// AllInOne runs source and the role all behind the Broker.
+	// AllInOne runs source, listen and the role all behind the Broker.
 	AllInOne
 	// StandaloneOnly runs the role standalone, and no Broker.
 	StandaloneOnly
@@ -82,6 +83,8 @@ type Options struct {
 	ExporterAddress string
 	// GitHubURL is where the caller serves GitHub.Handler, if not on the simulator's own port.
 	GitHubURL string
+	// NoWebhook gives GitHub no hook, and the install no source and no webhook secret.
+	NoWebhook bool
 	// WebhookSecret defaults to a random one.
 	WebhookSecret string
 }
@@ -90,12 +93,15 @@ type Options struct {
 func (o Options) replicas() map[Role]int {
 	counts := map[Role]int{}
 	roles := map[Topology][]Role{
-		FiveServices:   {Source, Score, Provision, Reap, Sweep},
-		AllInOne:       {Source, All},
+		FiveServices:   {Source, Listen, Score, Provision, Reap, Sweep},
+		AllInOne:       {Source, Listen, All},
 		StandaloneOnly: {Standalone},
 	}
 	for _, role := range roles[o.Topology] {
 		counts[role] = 1
+	}
+	if o.NoWebhook {
+		delete(counts, Source)
 	}
 	for role, count := range o.Replicas {
 		counts[role] = count
@@ -115,7 +121,7 @@ func (o Options) serving(role Role) Role {
 		return role
 	case o.Topology == StandaloneOnly:
 		return Standalone
-	case o.Topology == AllInOne && role != Source:
+	case o.Topology == AllInOne && role != Source && role != Listen:
 		return All
 	default:
 		return role

@@ -47,7 +47,7 @@ func (s *Services) environment(ctx context.Context, role Role) (map[string]strin
 	if i.Broker != nil {
 		env["K_SINK"] = i.Broker.URL()
 	}
-	if role == Source || role == Standalone {
+	if (role == Source || role == Standalone) && !i.options.NoWebhook {
 		env["GITHUB_WEBHOOK_SECRET"] = i.WebhookSecret
 	}
 	maps.Copy(env, i.options.Env)

@@ -45,7 +45,7 @@ func TestColdRolesKeepNoReplica(t *testing.T) {
 	if reply := w.Deliver(Score, NewEvent(events.PoolDue, []byte("{"))); reply.Status != http.StatusBadRequest {
 		t.Errorf("a cold score answered %v to a broken event, want 400", reply)
 	}
-	if roles := w.Services.Roles(); len(roles) != 1 || roles[0] != Source {
-		t.Errorf("%v are running, want only source", roles)
+	if roles := w.Services.Roles(); len(roles) != 2 || roles[0] != Listen || roles[1] != Source {
+		t.Errorf("%v are running, want only listen and source", roles)
 	}
 }

@@ -51,6 +51,12 @@ type RunnerPoolStatus struct {
 	Access *Access `json:"access,omitempty"`
 	// OwnGroup names the runner group that startline made for this pool, until it is removed.
 	OwnGroup string `json:"ownGroup,omitempty"`
+	// ScaleSet is what listen knows about the pool's scale set.
+	ScaleSet *ScaleSetStatus `json:"scaleSet,omitempty"`
+	// Capacity is how many jobs, running ones included, GitHub may assign to the pool's scale set.
+	Capacity int32 `json:"capacity,omitempty"`
+	// Demand is what the scaling rule remembers of the scale set's statistics.
+	Demand *ScaleSetDemand `json:"demand,omitempty"`
 	// Anchor is the UID of the ConfigMap that owns the pool's pods.
 	Anchor types.UID `json:"anchor,omitempty"`
 	// Floor is the lowest number that a new runner may have.

@@ -44,6 +44,10 @@ type RunnerPoolList struct {
 // +kubebuilder:validation:XValidation:rule=`!has(self.minRunners) || !has(self.maxRunners) || self.minRunners <= self.maxRunners`,message="must not be above maxRunners, which is 100 by default",fieldPath=".minRunners"
 // +kubebuilder:validation:XValidation:rule=`!has(self.minTotalRunners) || !has(self.maxRunners) || self.minTotalRunners <= self.maxRunners`,message="must not be above maxRunners, which is 100 by default",fieldPath=".minTotalRunners"
 // +kubebuilder:validation:XValidation:rule=`!has(self.template) || !has(self.template.spec) || !has(self.template.spec.containers) || self.template.spec.containers.exists(c, c.name == 'runner') || self.template.spec.containers.all(c, c.name == 'dind' && has(self.containerMode) && self.containerMode == 'dind')`,message="one container must be named runner; '- name: runner' alone gives the default one",fieldPath=".template.spec.containers",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule=`!has(self.github.scaleSet) || !has(self.priority) || self.priority == 0`,message="cannot hold for a scale set: GitHub chooses among the sets that fit a job",fieldPath=".priority",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`!has(self.github.scaleSet) || !has(self.acceptUnlabeledJobs) || !self.acceptUnlabeledJobs`,message="cannot hold for a scale set: GitHub decides which jobs it gets",fieldPath=".acceptUnlabeledJobs",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`!has(self.github.scaleSet) || !has(self.metrics) || self.metrics.all(m, !has(m.repositoryNames) || size(m.repositoryNames) == 0)`,message="repositoryNames cannot hold for a scale set, which must run every job that GitHub assigns to it; use spec.repositories",fieldPath=".metrics",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`!has(self.github.scaleSet) || !has(self.searchRepositories) || size(self.searchRepositories) == 0`,message="cannot hold for a scale set, whose jobs are not searched for: GitHub keeps its messages until they are read",fieldPath=".searchRepositories",reason=FieldValueForbidden
 type RunnerPoolSpec struct {
 	// GitHub says where the runners register, and with which credentials.
 	GitHub GitHubSpec `json:"github"`
@@ -127,6 +131,8 @@ type RunnerPoolSpec struct {
 }
 
 // GitHubSpec says where runners register.
+//
+// +kubebuilder:validation:XValidation:rule=`has(self.scaleSet) == has(oldSelf.scaleSet) && (!has(self.scaleSet) || self.scaleSet == oldSelf.scaleSet)`,message="is immutable: create another pool instead",fieldPath=".scaleSet"
 type GitHubSpec struct {
 	// URL is an organisation, a repository, or enterprises/NAME. It cannot be changed.
 	// +kubebuilder:validation:MaxLength=512
@@ -145,6 +151,8 @@ type GitHubSpec struct {
 	// and else the group with id 1.
 	// +kubebuilder:validation:MaxLength=256
 	RunnerGroup string `json:"runnerGroup,omitempty"`
+	// ScaleSet, even if empty, makes the pool a runner scale set, which needs no webhook. It cannot be added, removed or changed.
+	ScaleSet *ScaleSet `json:"scaleSet,omitempty"`
 }
 
 // ContainerMode is a way for jobs to run containers.

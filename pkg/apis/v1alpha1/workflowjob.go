@@ -49,8 +49,10 @@ type WorkflowJobList struct {
 type WorkflowJobSpec struct {
 	// Host is GitHub's host, in lower case, with its port if it has one.
 	Host string `json:"host"`
-	// ID is GitHub's id of the job.
+	// ID is GitHub's id of the job. It is 0 for a scale set's job, whose messages do not give it.
 	ID int64 `json:"id"`
+	// ScaleSetJob identifies a scale set's job within its run: its GUID, and on Enterprise Server its request's number.
+	ScaleSetJob string `json:"scaleSetJob,omitempty"`
 	// RunID is GitHub's id of the job's workflow run.
 	RunID int64 `json:"runID,omitempty"`
 	// Repository is OWNER/NAME.
@@ -95,6 +97,8 @@ type WorkflowJobStatus struct {
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
 	// DoneAt is when the job ended.
 	DoneAt *metav1.MicroTime `json:"doneAt,omitempty"`
+	// HeardAt is the time of the newest message about a scale set's job. A later one may queue the job again.
+	HeardAt *metav1.MicroTime `json:"heardAt,omitempty"`
 }
 
 // Phase reads the job's phase from its label.

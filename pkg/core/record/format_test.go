@@ -117,9 +117,11 @@ var (
 	laterAnnotations = map[string]string{
 		"startline.dev/searched-through": "acme/web",
 		"startline.dev/reserved-until":   "2026-01-01T12:00:16.000000Z",
+		"startline.dev/scale-set-id":     "7",
 	}
 	laterFields = Runner{
 		SearchedThrough: "acme/web",
+		ScaleSetID:      7,
 		ReservedUntil:   second(16),
 	}
 )

@@ -25,6 +25,8 @@ type Runner struct {
 	GitHubID   int64
 	GitHubURL  string
 	Credential string
+	// ScaleSetID is the scale set that the runner is registered in, or 0.
+	ScaleSetID int64
 	// Job is the name of the WorkflowJob that the runner took.
 	Job  string
 	Node string
@@ -91,6 +93,7 @@ func (r *Runner) fields() []field {
 		{p + "github-id", &r.GitHubID},
 		{p + "github-url", &r.GitHubURL},
 		{p + "credential", &r.Credential},
+		{p + "scale-set-id", &r.ScaleSetID},
 		{p + "job", &r.Job},
 		{p + "node", &r.Node},
 		{p + "hooks", &r.Hooks},

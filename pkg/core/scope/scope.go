@@ -105,3 +105,11 @@ func (s Scope) Path() string {
 		return "orgs/" + s.Owner
 	}
 }
+
+// Page is the scope's address on the web, such as https://github.com/acme.
+func (s Scope) Page() string {
+	if s.Enterprise != "" {
+		return s.Web() + "/" + s.Path()
+	}
+	return strings.TrimSuffix(s.Web()+"/"+s.Owner+"/"+s.Repository, "/")
+}

@@ -15,7 +15,7 @@ import (
 // learned. It does not read the default group. An error is temporary.
 func (cs *Clients) Check(ctx context.Context, pool *v1alpha1.RunnerPool) (*v1alpha1.Access, error) {
 	checked := LastChecked(pool)
-	err := cs.Try(ctx, github.TargetOf(pool), cs.using(func(s *Client) error {
+	err := cs.Try(ctx, github.TargetOf(pool), cs.Using(func(s *Client) error {
 		if err := s.Remembered(subjectOf(pool)); err != nil {
 			return err
 		}

@@ -50,8 +50,8 @@ func (cs *Clients) Open(ctx context.Context, target github.Target, credential st
 	return &Client{Session: session, clients: cs}, nil
 }
 
-// using adapts a function of a Client to Try and TryNext.
-func (cs *Clients) using(use func(*Client) error) func(*github.Session) error {
+// Using adapts a function of a Client to Try and TryNext.
+func (cs *Clients) Using(use func(*Client) error) func(*github.Session) error {
 	return func(session *github.Session) error { return use(&Client{Session: session, clients: cs}) }
 }
 

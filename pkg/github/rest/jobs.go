@@ -21,7 +21,7 @@ func (cs *Clients) Job(ctx context.Context, target github.Target, repository str
 	var job *webhook.Job
 	var unseen error = &github.AccessError{Reason: github.ScopeNotFound}
 	answered := false
-	err := cs.Try(ctx, target, cs.using(func(s *Client) (err error) {
+	err := cs.Try(ctx, target, cs.Using(func(s *Client) (err error) {
 		if job, err = s.Job(ctx, repository, id); job == nil && err == nil {
 			answered = true
 			return unseen

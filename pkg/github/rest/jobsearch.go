@@ -27,7 +27,7 @@ type JobSearch struct {
 
 // SearchJob goes on with a search. Only false with no error means that the runner has no job.
 func (cs *Clients) SearchJob(ctx context.Context, target github.Target, search *JobSearch) (found bool, err error) {
-	err = cs.Try(ctx, target, cs.using(func(s *Client) error {
+	err = cs.Try(ctx, target, cs.Using(func(s *Client) error {
 		repositories, err := s.allRepositories(ctx)
 		if err != nil {
 			return err

@@ -163,7 +163,7 @@ func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool) error
 // RemoveGroup deletes a group that startline made, and tells whether it is gone. One that has runners
 // stays, because some versions of GitHub would move them to the default group.
 func (cs *Clients) RemoveGroup(ctx context.Context, target github.Target, name string) (gone bool, err error) {
-	err = cs.Try(ctx, target, cs.using(func(s *Client) error {
+	err = cs.Try(ctx, target, cs.Using(func(s *Client) error {
 		group, err := s.ownGroup(ctx, name, 0)
 		if gone = err == nil && group.ID == 0; gone || err != nil {
 			return err

@@ -34,7 +34,7 @@ func (cs *Clients) Budget(ctx context.Context, target github.Target) (total int,
 // Register makes a just-in-time runner, with one call to GitHub.
 func (cs *Clients) Register(ctx context.Context, pool *v1alpha1.RunnerPool, name string) (github.Registration, error) {
 	var registration github.Registration
-	err := cs.TryNext(ctx, github.TargetOf(pool), cs.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, github.TargetOf(pool), cs.Using(func(s *Client) (err error) {
 		if err := s.Remembered(subjectOf(pool)); err != nil {
 			return err
 		}
@@ -98,10 +98,28 @@ func (s *Client) generateConfig(ctx context.Context, request *gogithub.GenerateJ
 	return made, err
 }
 
+// RegistrationToken gives a token for the scope, which the scale-set protocol starts from.
+func (s *Client) RegistrationToken(ctx context.Context) (string, error) {
+	var issued *gogithub.RegistrationToken
+	// It is asked for a few times an hour, so it is not paced.
+	err := s.write(ctx, github.Reading, func(ctx context.Context, api *gogithub.Client) (response *gogithub.Response, err error) {
+		switch {
+		case s.Scope.Enterprise != "":
+			issued, response, err = api.Enterprise.CreateRegistrationToken(ctx, s.Scope.Enterprise)
+		case s.Scope.Repository != "":
+			issued, response, err = api.Actions.CreateRegistrationToken(ctx, s.Scope.Owner, s.Scope.Repository)
+		default:
+			issued, response, err = api.Actions.CreateOrganizationRegistrationToken(ctx, s.Scope.Owner)
+		}
+		return response, err
+	})
+	return issued.GetToken(), s.explain(err)
+}
+
 // Remove deletes a runner by its id or, if that is 0, by its exact name.
 func (cs *Clients) Remove(ctx context.Context, target github.Target, name string, id int64) (github.Removal, error) {
 	var removal github.Removal
-	err := cs.TryNext(ctx, target, cs.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, target, cs.Using(func(s *Client) (err error) {
 		removal, err = s.deregister(ctx, name, id)
 		return err
 	}))
@@ -164,7 +182,7 @@ func (s *Client) seesRunners(ctx context.Context) error {
 // Runner reads one registration. It is nil if GitHub has none with that id.
 func (cs *Clients) Runner(ctx context.Context, target github.Target, id int64) (*github.Runner, error) {
 	var runner *github.Runner
-	err := cs.TryNext(ctx, target, cs.using(func(s *Client) (err error) {
+	err := cs.TryNext(ctx, target, cs.Using(func(s *Client) (err error) {
 		if runner, err = s.Runner(ctx, id); runner == nil && err == nil {
 			return s.seesRunners(ctx)
 		}

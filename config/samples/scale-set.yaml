@@ -1,0 +1,12 @@
+# A pool that needs no webhook. Jobs reach it with runs-on: linux, or runs-on: [self-hosted, x64].
+apiVersion: startline.dev/v1alpha1
+kind: RunnerPool
+metadata:
+  name: linux
+  namespace: startline-runners
+spec:
+  github:
+    url: https://github.com/acme
+    credentials: [github]
+    scaleSet: {}
+  labels: [self-hosted, x64]
