@@ -108,7 +108,7 @@ func Convert(in *Input, options Options) (Result, error) {
 	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil }) {
 		general.add(ToDo, "", "send GitHub's workflow_job webhook to startline, and let the credential read Actions; without the webhook, jobs wait for a sweep")
 		if !im.namespaces.Equal(sets.New(manifests.DefaultRunnerNamespace)) {
-			general = append(general, Note{Kind: ToDo, Message: "see that the install serves the pools' namespace, beside any others", Command: im.installCommand()})
+			general = append(general, Note{Kind: ToDo, Message: "see that the install serves the pools' namespace, beside any others. With Helm, list these in runnerNamespaces; without it", Command: im.installCommand()})
 		}
 	}
 	result.Notes = general.sorted()

@@ -113,8 +113,8 @@ func (c *conversion) replaceAccount(spec *corev1.PodSpec) {
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes && spec.ServiceAccountName == "" {
 		c.notes = append(c.notes, Note{
 			Kind: ToDo, Path: path, Command: c.installCommand() + " --hooks-namespace " + c.pool.Namespace,
-			Message: "install with these flags, beside your other flags and namespaces. They make the account " + runnerpod.HooksAccount +
-				", and refuse privileged pods, such as dind's, in that namespace",
+			Message: "with Helm, add the pool's namespace to hooksNamespaces; without it, install with these flags, beside your other flags and namespaces. " +
+				"That makes the account " + runnerpod.HooksAccount + ", and refuses privileged pods, such as dind's, in that namespace",
 		})
 	}
 	if c.pool.Spec.ContainerMode == v1alpha1.ContainerModeKubernetes || runnerpod.UsesHooks(&corev1.Pod{Spec: *spec}) {
