@@ -68,6 +68,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
   - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

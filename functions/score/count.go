@@ -102,12 +102,12 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) err
 	if len(p.Create) == 0 {
 		return nil
 	}
-	revision := runnerpod.Revision(p.Pool.RunnerPool)
+	revision, requests := runnerpod.Revision(p.Pool.RunnerPool), record.FormatRequests(runnerpod.Requests(p.Pool.RunnerPool))
 	var taken atomic.Pointer[string]
 	err := batch.Each(ctx, parallelWrites, p.Create[:min(len(p.Create), maxWritesPerPass)], func(name string) error {
 		runner := &record.Runner{
 			ObjectMeta: metav1.ObjectMeta{Namespace: p.Pool.Namespace, Name: name},
-			Pool:       p.Pool.Name, Phase: v1alpha1.RunnerRequested, Revision: revision, RequestedAt: s.Clock.Now(),
+			Pool:       p.Pool.Name, Phase: v1alpha1.RunnerRequested, Revision: revision, Requests: requests, RequestedAt: s.Clock.Now(),
 		}
 		stored, err := s.Kube.CreateRunner(ctx, runner)
 		if apierrors.IsAlreadyExists(err) {

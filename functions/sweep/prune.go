@@ -13,6 +13,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/core/usage"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/batch"
@@ -24,6 +25,8 @@ const (
 	// A pool keeps the records of its latest failed runners for a day.
 	failureKept     = 24 * time.Hour
 	maxFailuresKept = 100
+	// uncountedKept is how long the records of a runner and its job wait for a place in the history of usage.
+	uncountedKept = 24 * time.Hour
 	// doneJobKept makes a late copy of a job's first event change nothing.
 	doneJobKept = 15 * time.Minute
 	// GitHub ends a job after a day in the queue, or five days of running.
@@ -31,28 +34,32 @@ const (
 	startedJobKept = 6 * 24 * time.Hour
 )
 
-func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings resync.Findings) error {
+func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings resync.Findings, counted *usage.Journal) error {
 	now := s.Clock.Now()
+	uncounted, needed := map[string]bool{}, map[events.Ref]bool{}
 	byPrefix := map[string][]*record.Runner{}
 	for _, runner := range records.Runners {
 		byPrefix[runner.Prefix()] = append(byPrefix[runner.Prefix()], runner)
+		if !counted.Has(runner) && now.Sub(runner.FinishedAt) < uncountedKept {
+			uncounted[runner.Name], needed[runner.Ref()] = true, true
+		}
 	}
-	registered := map[events.Ref]bool{}
 	for _, ref := range findings.Orphans {
-		registered[ref] = true
+		needed[ref] = true
 	}
 	var errs []error
 	for _, pool := range records.Pools {
 		runners := byPrefix[record.Prefix(pool)]
 		delete(byPrefix, record.Prefix(pool))
 		if floorSettled(pool, now) {
-			errs = append(errs, s.prunePool(ctx, pool, runners, expiredRunners(pool, runners, registered, now)))
+			errs = append(errs, s.prunePool(ctx, pool, runners, expiredRunners(pool, runners, needed, now)))
 		}
 	}
 	for _, runners := range byPrefix {
-		errs = append(errs, s.deleteRunners(ctx, expiredRunners(nil, runners, registered, now)))
+		errs = append(errs, s.deleteRunners(ctx, expiredRunners(nil, runners, needed, now)))
 	}
-	errs = append(errs, batch.Each(ctx, parallel, expiredJobs(records, now), func(job *v1alpha1.WorkflowJob) error { return s.deleteJob(ctx, job) }))
+	jobs := slices.DeleteFunc(expiredJobs(records, now), func(job *v1alpha1.WorkflowJob) bool { return uncounted[job.Status.Runner] })
+	errs = append(errs, batch.Each(ctx, parallel, jobs, func(job *v1alpha1.WorkflowJob) error { return s.deleteJob(ctx, job) }))
 	return errors.Join(errs...)
 }
 
@@ -87,7 +94,7 @@ func (s *Sweeper) deleteRunners(ctx context.Context, runners []*record.Runner) e
 }
 
 // expiredRunners picks the tombstones of one pool, which is nil if it has vanished, that have served their purpose.
-func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, registered map[events.Ref]bool, now time.Time) []*record.Runner {
+func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, needed map[events.Ref]bool, now time.Time) []*record.Runner {
 	finished := slices.DeleteFunc(slices.Clone(runners), (*record.Runner).Live)
 	slices.SortFunc(finished, func(a, b *record.Runner) int { return b.FinishedAt.Compare(a.FinishedAt) })
 	var expired []*record.Runner
@@ -98,7 +105,7 @@ func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, registe
 			failures++
 		}
 		switch {
-		case age < settled, registered[runner.Ref()], runner.Leftover && age < leftoverRetry:
+		case age < settled, needed[runner.Ref()], runner.Leftover && age < leftoverRetry:
 		case pool != nil && runner.Number() >= pool.Status.Floor:
 		case pool != nil && runner.Failed() && age < failureKept && failures <= maxFailuresKept:
 		default:

@@ -55,6 +55,7 @@ func (s *Sweeper) Sweep(ctx context.Context) error { return s.runs.Do(ctx, "swee
 // a retry would spend GitHub's quota again.
 func (s *Sweeper) sweep(ctx context.Context) error {
 	readUntil := time.Now().Add(resyncTime)
+	history, usageErr := s.Kube.ReadUsage(ctx, s.SystemNamespace)
 	records, err := s.readRecords(ctx)
 	if err != nil {
 		return err
@@ -63,9 +64,12 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	var resyncing sync.WaitGroup
 	resyncing.Go(func() { findings = resync.Run(ctx, s.clients, records, s.Clock.Now(), readUntil) })
 	err = s.repair(ctx, records)
+	if usageErr == nil {
+		usageErr = s.countUsage(ctx, history, records)
+	}
 	resyncing.Wait()
 	records, applyErr := s.apply(ctx, records, findings)
-	if err = errors.Join(err, findings.Err, applyErr, s.recount(ctx, records), s.prune(ctx, records, findings)); err != nil {
+	if err = errors.Join(err, usageErr, findings.Err, applyErr, s.recount(ctx, records), s.prune(ctx, records, findings, &history.Journal)); err != nil {
 		logging.FromContext(ctx).Warnw("part of a sweep failed", "error", err)
 	}
 	return nil

@@ -60,5 +60,6 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newSimulateCommand(), newHelmHookCommand(cluster))
 	root.AddCommand(newWhyCommand(cluster), newStatusCommand(cluster), newDoctorCommand(cluster))
 	root.AddCommand(newPauseCommand(cluster), newResumeCommand(cluster), newDrainCommand(cluster))
+	root.AddCommand(newUsageCommand(cluster))
 	return root
 }

@@ -43,6 +43,10 @@ func Standalone(role Role) Role {
 		if err := role(rt); err != nil {
 			return err
 		}
+		On(rt, func(ctx context.Context, job events.FinishedJob) error {
+			logging.FromContext(ctx).Infow("a job has finished", "data", job)
+			return nil
+		}, events.JobFinished)
 		close(mounted)
 		address, err := rt.ServeAlso(rt.Config.EventsAddress, PostOnly(rt.serveEvent))
 		if err != nil {

@@ -21,6 +21,8 @@ type Runner struct {
 	Phase v1alpha1.RunnerPhase
 	// Revision identifies the pool's settings that the pod and the registration were made from.
 	Revision string
+	// Requests is what the pod requests; see Requested.
+	Requests string
 
 	GitHubID   int64
 	GitHubURL  string
@@ -90,6 +92,7 @@ func (r *Runner) fields() []field {
 	const p = annotationPrefix
 	return []field{
 		{p + "revision", &r.Revision},
+		{p + "requests", &r.Requests},
 		{p + "github-id", &r.GitHubID},
 		{p + "github-url", &r.GitHubURL},
 		{p + "credential", &r.Credential},

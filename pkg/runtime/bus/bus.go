@@ -25,8 +25,13 @@ type Sink interface {
 
 // Emit sends an event with JSON data. extensions are pairs of name and value.
 func Emit(ctx context.Context, sink Sink, eventType string, data any, extensions ...string) error {
+	return EmitWithID(ctx, sink, string(uuid.NewUUID()), eventType, data, extensions...)
+}
+
+// EmitWithID is Emit for an event whose repeats a receiver must be able to tell.
+func EmitWithID(ctx context.Context, sink Sink, id, eventType string, data any, extensions ...string) error {
 	e := event.New()
-	e.SetID(string(uuid.NewUUID()))
+	e.SetID(id)
 	e.SetSource("startline")
 	e.SetType(eventType)
 	for pair := range slices.Chunk(extensions, 2) {
