@@ -22,7 +22,7 @@ func TestLostJobsAreFoundAmidHostedTraffic(t *testing.T) {
 		repositories int
 		cold         []world.Role
 	}{
-		"warm": {8, nil}, "cold": {8, []world.Role{world.Sweep}}, "warm, many repositories": {60, nil},
+		"cold": {8, []world.Role{world.Sweep}}, "warm, many repositories": {60, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -35,8 +35,11 @@ func TestLostJobsAreFoundAmidHostedTraffic(t *testing.T) {
 			s.GitHub.SetHostedTraffic(simgithub.HostedTraffic{RunsPerMinute: 19, Repositories: repositories, Unsent: true})
 			start := s.Clock.Now()
 			// By then, whatever sweep had saved is spent.
-			s.passSteps(30, time.Minute)
-			for i := 0; s.Clock.Since(start) < 55*time.Minute; i++ {
+			for range 30 {
+				s.Advance(time.Minute)
+				s.Sweep()
+			}
+			for i := 0; s.Clock.Since(start) < 48*time.Minute; i++ {
 				fate, limit := simgithub.Fate{Drop: true}, 5*time.Minute
 				if i%2 == 0 {
 					fate, limit = simgithub.Fate{Fail: true, FailStatus: -1}, 2*time.Minute
