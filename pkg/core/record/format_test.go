@@ -115,11 +115,13 @@ func TestAStoredRunnerAlwaysReadsAndWritesTheSame(t *testing.T) {
 // The annotations that were added after storedRunner was written, and their values.
 var (
 	laterAnnotations = map[string]string{
+		"startline.dev/requests":         "cpu=2,memory=4Gi",
 		"startline.dev/searched-through": "acme/web",
 		"startline.dev/reserved-until":   "2026-01-01T12:00:16.000000Z",
 		"startline.dev/scale-set-id":     "7",
 	}
 	laterFields = Runner{
+		Requests:        "cpu=2,memory=4Gi",
 		SearchedThrough: "acme/web",
 		ScaleSetID:      7,
 		ReservedUntil:   second(16),
