@@ -23,7 +23,9 @@ var simulationStart = time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
 type simulateOptions struct {
 	files                    *[]string
 	trace, shape, start, svg string
-	startup                  time.Duration
+	world                    simulate.Options
+	advise                   bool
+	wait                     time.Duration
 	format                   *outputFormat
 }
 
@@ -36,9 +38,12 @@ func newSimulateCommand() *cobra.Command {
 Each pool gets every job. The exit code is 1 if a pool leaves a job unserved.
 
 A trace is a CSV file with the columns arrival and duration. A length is 90,
-1m30s or 0:01:30; an arrival is a length since the start, or a timestamp.`,
+1m30s or 0:01:30; an arrival is a length since the start, or a timestamp.
+With the columns run, job and wait, a job that arrived when another of its run
+ended does so in the replay too. startline trace writes such a file.`,
 		Example: `  startline simulate -f pool.yaml --shape burst
-  startline simulate -f now.yaml -f next.yaml --trace jobs.csv --svg plot.svg`,
+  startline simulate -f now.yaml -f next.yaml --trace jobs.csv --svg plot.svg
+  startline simulate -f pool.yaml --trace jobs.csv --advise --wait 10s`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
@@ -47,8 +52,11 @@ A trace is a CSV file with the columns arrival and duration. A length is 90,
 	flags.StringVar(&o.trace, "trace", "", "a CSV file of jobs, or - for standard input")
 	flags.StringVar(&o.shape, "shape", "waves", strings.Join(simulate.Shapes(), ", "))
 	flags.StringVar(&o.start, "start", "", "when the trace starts, in RFC 3339\n(default: its first timestamp, or a Monday)")
-	flags.DurationVar(&o.startup, "startup", 30*time.Second, "how long a runner takes to start")
-	flags.StringVar(&o.svg, "svg", "", "write a plot of runners and jobs to this file")
+	flags.DurationVar(&o.world.Startup, "startup", 30*time.Second, "how long a runner takes to start")
+	flags.StringVar(&o.world.Label, "label", "", "serve only the jobs with this in the column label")
+	flags.BoolVar(&o.advise, "advise", false, "find the cheapest standby for the wanted wait")
+	flags.DurationVar(&o.wait, "wait", 0, "the mean wait that --advise aims for\n(default: a quarter of the start-up)")
+	flags.StringVar(&o.svg, "svg", "", "write a plot to this file")
 	o.format = addOutputFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("trace", "shape")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("shape", cobra.FixedCompletions(simulate.Shapes(), cobra.ShellCompDirectiveNoFileComp)))
@@ -56,8 +64,11 @@ A trace is a CSV file with the columns arrival and duration. A length is 90,
 }
 
 func (o *simulateOptions) run(cmd *cobra.Command) error {
-	if o.startup < 0 || o.startup > 24*time.Hour {
+	if o.world.Startup < 0 || o.world.Startup > 24*time.Hour {
 		return errors.New("--startup must be from 0s to 24h")
+	}
+	if cmd.Flags().Changed("wait") && (!o.advise || o.wait < 0) {
+		return errors.New("--wait needs --advise, and a length from 0s")
 	}
 	pools, err := o.readPools(cmd)
 	if err != nil {
@@ -67,20 +78,31 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report, err := simulate.Run(cmd.Context(), pools, trace, o.startup)
-	if err != nil {
-		return err
+	if trace.Unfinished > 0 {
+		cmd.PrintErrf("Left out %d jobs that had not started or ended.\n", trace.Unfinished)
 	}
-	if o.format.structured() {
-		err = o.format.print(cmd.OutOrStdout(), report)
-	} else {
-		_, err = io.WriteString(cmd.OutOrStdout(), describeSimulation(report))
+	if o.advise {
+		return o.runAdvice(cmd, pools, trace)
 	}
-	if err == nil && o.svg != "" {
-		err = os.WriteFile(o.svg, report.SVG(), 0o644)
+	report, err := simulate.Run(cmd.Context(), pools, trace, o.world)
+	if err == nil {
+		err = o.write(cmd, report, describeSimulation(report))
 	}
 	if err == nil && slices.ContainsFunc(report.Pools, func(r simulate.Result) bool { return r.Unserved > 0 }) {
 		return errProblem
+	}
+	return err
+}
+
+// write prints a result as data or in words, and plots it if that was asked for.
+func (o *simulateOptions) write(cmd *cobra.Command, result interface{ SVG() []byte }, words string) (err error) {
+	if o.format.structured() {
+		err = o.format.print(cmd.OutOrStdout(), result)
+	} else {
+		_, err = io.WriteString(cmd.OutOrStdout(), words)
+	}
+	if err == nil && o.svg != "" {
+		err = os.WriteFile(o.svg, result.SVG(), 0o644)
 	}
 	return err
 }
@@ -135,17 +157,17 @@ func readTraceFile(name string, stdin io.Reader) (simulate.Trace, error) {
 
 // describeSimulation fits 80 columns: a long name gets a line of its own.
 func describeSimulation(report simulate.Report) string {
-	const row, nameWidth = "%-18s %8s %7s %7s %7s %9s %10s %5s\n", 18
+	const row, nameWidth = "%-16s %9s %6s %6s %6s %6s %9s %9s %5s\n", 16
 	length := simulate.FormatSeconds
 	out := fmt.Sprintf("%d jobs in %s from %s; runners start in %s\n\n",
 		report.Jobs, length(report.Seconds), report.Start.Format("Mon 2006-01-02 15:04 MST"), length(report.StartupSeconds))
-	out += fmt.Sprintf(row, "POOL", "WAIT P50", "P90", "P99", "MAX", "IDLE MIN", "TOTAL MIN", "PEAK")
+	out += fmt.Sprintf(row, "POOL", "WAIT MEAN", "P50", "P90", "P99", "MAX", "IDLE MIN", "TOTAL MIN", "PEAK")
 	for _, r := range report.Pools {
 		name, wait := text.Line(r.Name), r.WaitSeconds
 		if len(name) > nameWidth {
 			out, name = out+name+"\n", ""
 		}
-		out += fmt.Sprintf(row, name, length(wait.P50), length(wait.P90), length(wait.P99), length(wait.Max),
+		out += fmt.Sprintf(row, name, length(wait.Mean), length(wait.P50), length(wait.P90), length(wait.P99), length(wait.Max),
 			fmt.Sprintf("%.0f", r.IdleRunnerMinutes), fmt.Sprintf("%.0f", r.RunnerMinutes), fmt.Sprint(r.PeakRunners))
 		if r.Unserved > 0 {
 			out += fmt.Sprintf("  %d jobs were never served: see the pool's paused and maxRunners\n", r.Unserved)

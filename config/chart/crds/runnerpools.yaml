@@ -205,9 +205,23 @@ spec:
                       maxItems: 1000
                       type: array
                     scalingConfig:
-                      description: 'scalingConfig says how to scale. Default: percentage
-                        for the busy metric, queueDepth for the queue metric.'
+                      description: |-
+                        scalingConfig says how to scale. Default: percentage for the busy metric, queueDepth for the queue metric,
+                        forecast for Forecast.
                       properties:
+                        price:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'price is the idle runner-seconds that a forecast
+                            may spend to save one second of waiting. Default: 25.'
+                          maxLength: 16
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number from 0 to below a million, such
+                              as 25 or '2.5'
+                            rule: 'type(self) == string ? self.matches(''^([0-9]{1,6}|[0-9]{0,6}[.][0-9]{1,6})$'')
+                              : self >= 0 && self < 1000000'
                         scaleDownThreshold:
                           anyOf:
                           - type: integer
@@ -274,12 +288,14 @@ spec:
                               double(self)) > 0.0 && (type(self) == string || self
                               < 1000000)'
                         type:
-                          description: type is step or percentage for the busy metric,
-                            and queueDepth or step for the queue metric.
+                          description: |-
+                            type is step or percentage for the busy metric, queueDepth or step for the queue metric, and forecast
+                            for Forecast.
                           enum:
                           - queueDepth
                           - step
                           - percentage
+                          - forecast
                           type: string
                       type: object
                       x-kubernetes-validations:
@@ -315,10 +331,12 @@ spec:
                           size(self.scaleUpThreshold) - 1)) / 100.0 : double(self.scaleUpThreshold))
                           : 0.8) + 1e-12'
                     type:
-                      description: type is PercentageRunnersBusy or TotalNumberOfQueuedAndInProgressWorkflowRuns.
+                      description: type is PercentageRunnersBusy, TotalNumberOfQueuedAndInProgressWorkflowRuns
+                        or Forecast.
                       enum:
                       - PercentageRunnersBusy
                       - TotalNumberOfQueuedAndInProgressWorkflowRuns
+                      - Forecast
                       type: string
                   required:
                   - type
@@ -328,18 +346,27 @@ spec:
                     message: must be step or percentage for PercentageRunnersBusy
                     rule: self.type != 'PercentageRunnersBusy' || !has(self.scalingConfig)
                       || !has(self.scalingConfig.type) || self.scalingConfig.type
-                      != 'queueDepth'
+                      in ['step', 'percentage']
                   - fieldPath: .scalingConfig.type
                     message: must be queueDepth or step for TotalNumberOfQueuedAndInProgressWorkflowRuns
-                    rule: self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig)
-                      || !has(self.scalingConfig.type) || self.scalingConfig.type
-                      != 'percentage'
+                    rule: self.type != 'TotalNumberOfQueuedAndInProgressWorkflowRuns'
+                      || !has(self.scalingConfig) || !has(self.scalingConfig.type)
+                      || self.scalingConfig.type in ['queueDepth', 'step']
+                  - fieldPath: .scalingConfig.type
+                    message: must be forecast for Forecast
+                    rule: self.type != 'Forecast' || !has(self.scalingConfig) || !has(self.scalingConfig.type)
+                      || self.scalingConfig.type == 'forecast'
+                  - fieldPath: .scalingConfig.price
+                    message: is only for Forecast
+                    reason: FieldValueForbidden
+                    rule: self.type == 'Forecast' || !has(self.scalingConfig) || !has(self.scalingConfig.price)
                   - fieldPath: .repositoryNames
                     message: is only for TotalNumberOfQueuedAndInProgressWorkflowRuns;
                       spec.repositories narrows the whole pool
                     reason: FieldValueForbidden
-                    rule: self.type != 'PercentageRunnersBusy' || !has(self.repositoryNames)
-                      || size(self.repositoryNames) == 0
+                    rule: self.type == 'TotalNumberOfQueuedAndInProgressWorkflowRuns'
+                      || !has(self.repositoryNames) || size(self.repositoryNames)
+                      == 0
                   - fieldPath: .scalingConfig.scaleUpThreshold
                     message: is only for PercentageRunnersBusy
                     reason: FieldValueForbidden
@@ -356,14 +383,14 @@ spec:
                     reason: FieldValueForbidden
                     rule: self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig)
                       || !has(self.scalingConfig.scaleUpValue) || has(self.scalingConfig.type)
-                      && self.scalingConfig.type != 'queueDepth'
+                      && !(self.scalingConfig.type in ['queueDepth', 'forecast'])
                   - fieldPath: .scalingConfig.scaleDownValue
                     message: 'needs type: step, since queueDepth always gives one
                       runner per job'
                     reason: FieldValueForbidden
                     rule: self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig)
                       || !has(self.scalingConfig.scaleDownValue) || has(self.scalingConfig.type)
-                      && self.scalingConfig.type != 'queueDepth'
+                      && !(self.scalingConfig.type in ['queueDepth', 'forecast'])
                 maxItems: 8
                 type: array
               minRunners:

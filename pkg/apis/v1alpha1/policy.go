@@ -7,18 +7,19 @@ import (
 
 // MetricType is what a metric looks at.
 //
-// +kubebuilder:validation:Enum=PercentageRunnersBusy;TotalNumberOfQueuedAndInProgressWorkflowRuns
+// +kubebuilder:validation:Enum=PercentageRunnersBusy;TotalNumberOfQueuedAndInProgressWorkflowRuns;Forecast
 type MetricType string
 
-// The metric types, named as in ARC.
+// The metric types. The first two are named as in ARC.
 const (
 	MetricBusyPercentage MetricType = "PercentageRunnersBusy"
 	MetricQueue          MetricType = "TotalNumberOfQueuedAndInProgressWorkflowRuns"
+	MetricForecast       MetricType = "Forecast"
 )
 
 // ScalingType is how a metric turns what it sees into a number of runners.
 //
-// +kubebuilder:validation:Enum=queueDepth;step;percentage
+// +kubebuilder:validation:Enum=queueDepth;step;percentage;forecast
 type ScalingType string
 
 // The scaling types.
@@ -26,26 +27,30 @@ const (
 	ScalingQueueDepth ScalingType = "queueDepth"
 	ScalingStep       ScalingType = "step"
 	ScalingPercentage ScalingType = "percentage"
+	ScalingForecast   ScalingType = "forecast"
 )
 
 // Metric says when and by how much to scale. The pool's limits always win.
 //
-// +kubebuilder:validation:XValidation:rule=`self.type != 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.type) || self.scalingConfig.type != 'queueDepth'`,message="must be step or percentage for PercentageRunnersBusy",fieldPath=".scalingConfig.type"
-// +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.type) || self.scalingConfig.type != 'percentage'`,message="must be queueDepth or step for TotalNumberOfQueuedAndInProgressWorkflowRuns",fieldPath=".scalingConfig.type"
-// +kubebuilder:validation:XValidation:rule=`self.type != 'PercentageRunnersBusy' || !has(self.repositoryNames) || size(self.repositoryNames) == 0`,message="is only for TotalNumberOfQueuedAndInProgressWorkflowRuns; spec.repositories narrows the whole pool",fieldPath=".repositoryNames",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`self.type != 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.type) || self.scalingConfig.type in ['step', 'percentage']`,message="must be step or percentage for PercentageRunnersBusy",fieldPath=".scalingConfig.type"
+// +kubebuilder:validation:XValidation:rule=`self.type != 'TotalNumberOfQueuedAndInProgressWorkflowRuns' || !has(self.scalingConfig) || !has(self.scalingConfig.type) || self.scalingConfig.type in ['queueDepth', 'step']`,message="must be queueDepth or step for TotalNumberOfQueuedAndInProgressWorkflowRuns",fieldPath=".scalingConfig.type"
+// +kubebuilder:validation:XValidation:rule=`self.type != 'Forecast' || !has(self.scalingConfig) || !has(self.scalingConfig.type) || self.scalingConfig.type == 'forecast'`,message="must be forecast for Forecast",fieldPath=".scalingConfig.type"
+// +kubebuilder:validation:XValidation:rule=`self.type == 'Forecast' || !has(self.scalingConfig) || !has(self.scalingConfig.price)`,message="is only for Forecast",fieldPath=".scalingConfig.price",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`self.type == 'TotalNumberOfQueuedAndInProgressWorkflowRuns' || !has(self.repositoryNames) || size(self.repositoryNames) == 0`,message="is only for TotalNumberOfQueuedAndInProgressWorkflowRuns; spec.repositories narrows the whole pool",fieldPath=".repositoryNames",reason=FieldValueForbidden
 // +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleUpThreshold)`,message="is only for PercentageRunnersBusy",fieldPath=".scalingConfig.scaleUpThreshold",reason=FieldValueForbidden
 // +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleDownThreshold)`,message="is only for PercentageRunnersBusy",fieldPath=".scalingConfig.scaleDownThreshold",reason=FieldValueForbidden
-// +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleUpValue) || has(self.scalingConfig.type) && self.scalingConfig.type != 'queueDepth'`,message="needs type: step, since queueDepth always gives one runner per job",fieldPath=".scalingConfig.scaleUpValue",reason=FieldValueForbidden
-// +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleDownValue) || has(self.scalingConfig.type) && self.scalingConfig.type != 'queueDepth'`,message="needs type: step, since queueDepth always gives one runner per job",fieldPath=".scalingConfig.scaleDownValue",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleUpValue) || has(self.scalingConfig.type) && !(self.scalingConfig.type in ['queueDepth', 'forecast'])`,message="needs type: step, since queueDepth always gives one runner per job",fieldPath=".scalingConfig.scaleUpValue",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule=`self.type == 'PercentageRunnersBusy' || !has(self.scalingConfig) || !has(self.scalingConfig.scaleDownValue) || has(self.scalingConfig.type) && !(self.scalingConfig.type in ['queueDepth', 'forecast'])`,message="needs type: step, since queueDepth always gives one runner per job",fieldPath=".scalingConfig.scaleDownValue",reason=FieldValueForbidden
 type Metric struct {
-	// Type is PercentageRunnersBusy or TotalNumberOfQueuedAndInProgressWorkflowRuns.
+	// Type is PercentageRunnersBusy, TotalNumberOfQueuedAndInProgressWorkflowRuns or Forecast.
 	Type MetricType `json:"type"`
 	// RepositoryNames narrows the queue metric to these repositories, as NAME or OWNER/NAME.
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=200
 	// +kubebuilder:validation:items:Pattern=`^([A-Za-z0-9_.-]+/)?[A-Za-z0-9_.-]+$`
 	RepositoryNames []string `json:"repositoryNames,omitempty"`
-	// ScalingConfig says how to scale. Default: percentage for the busy metric, queueDepth for the queue metric.
+	// ScalingConfig says how to scale. Default: percentage for the busy metric, queueDepth for the queue metric,
+	// forecast for Forecast.
 	ScalingConfig *ScalingConfig `json:"scalingConfig,omitempty"`
 }
 
@@ -56,7 +61,8 @@ type Metric struct {
 // +kubebuilder:validation:XValidation:rule=`has(self.type) && self.type == 'step' || !has(self.scaleUpValue) || (type(self.scaleUpValue) == string && self.scaleUpValue.endsWith('%') ? double(self.scaleUpValue.substring(0, size(self.scaleUpValue) - 1)) / 100.0 : double(self.scaleUpValue)) >= 1.0`,message="must be a factor of at least 1, such as '1.5' or '150%', for type percentage",fieldPath=".scaleUpValue"
 // +kubebuilder:validation:XValidation:rule=`(has(self.scaleDownThreshold) ? (type(self.scaleDownThreshold) == string && self.scaleDownThreshold.endsWith('%') ? double(self.scaleDownThreshold.substring(0, size(self.scaleDownThreshold) - 1)) / 100.0 : double(self.scaleDownThreshold)) : 0.3) <= (has(self.scaleUpThreshold) ? (type(self.scaleUpThreshold) == string && self.scaleUpThreshold.endsWith('%') ? double(self.scaleUpThreshold.substring(0, size(self.scaleUpThreshold) - 1)) / 100.0 : double(self.scaleUpThreshold)) : 0.8) + 1e-12`,message="must not be above scaleUpThreshold; their defaults are 0.3 and 0.8",fieldPath=".scaleDownThreshold"
 type ScalingConfig struct {
-	// Type is step or percentage for the busy metric, and queueDepth or step for the queue metric.
+	// Type is step or percentage for the busy metric, queueDepth or step for the queue metric, and forecast
+	// for Forecast.
 	Type ScalingType `json:"type,omitempty"`
 	// ScaleUpThreshold is the busy share at or above which the pool grows. Default: 0.8.
 	// +kubebuilder:validation:XIntOrString
@@ -83,6 +89,11 @@ type ScalingConfig struct {
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,6}|[0-9]{0,6}[.][0-9]{1,6})%?$`
 	// +kubebuilder:validation:XValidation:rule=`(type(self) == string && self.endsWith('%') ? double(self.substring(0, size(self) - 1)) / 100.0 : double(self)) > 0.0 && (type(self) == string || self < 1000000)`,message="must be a number above 0 and below a million, such as 2, '1.5' or '150%'"
 	ScaleDownValue *intstr.IntOrString `json:"scaleDownValue,omitempty"`
+	// Price is the idle runner-seconds that a forecast may spend to save one second of waiting. Default: 25.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule=`type(self) == string ? self.matches('^([0-9]{1,6}|[0-9]{0,6}[.][0-9]{1,6})$') : self >= 0 && self < 1000000`,message="must be a number from 0 to below a million, such as 25 or '2.5'"
+	Price *intstr.IntOrString `json:"price,omitempty"`
 }
 
 // Schedule overrides a pool's limits during a window: recurring, with cron and duration, or fixed, with start and end.

@@ -255,7 +255,7 @@ func (q *joinedJob) noRunnerYet() Diagnosis {
 func (q *joinedJob) steps() bool {
 	metrics := q.pool.Spec.Metrics
 	return len(metrics) > 0 && !slices.ContainsFunc(metrics, func(m v1alpha1.Metric) bool {
-		return m.Type == v1alpha1.MetricQueue && (m.ScalingConfig == nil || cmp.Or(m.ScalingConfig.Type, v1alpha1.ScalingQueueDepth) == v1alpha1.ScalingQueueDepth) &&
+		return m.Type == v1alpha1.MetricForecast || m.Type == v1alpha1.MetricQueue && (m.ScalingConfig == nil || cmp.Or(m.ScalingConfig.Type, v1alpha1.ScalingQueueDepth) == v1alpha1.ScalingQueueDepth) &&
 			q.pool.Lists(m.RepositoryNames, q.Spec.Repository)
 	})
 }

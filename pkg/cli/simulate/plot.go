@@ -38,9 +38,7 @@ func (r Report) SVG() []byte {
 	p := &plot{seconds: r.Seconds, step: roundStep(peak)}
 	p.top = (peak + p.step - 1) / p.step * p.step
 	height := legendHeight + len(r.Pools)*panelHeight + footerHeight
-	p.line(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="12" role="img">`, plotWidth, height)
-	p.line(`<title>Runners against jobs over time</title>`)
-	p.line(`<rect width="%d" height="%d" fill="#fff"/>`, plotWidth, height)
+	p.open("Runners against jobs over time", height)
 	p.legend()
 	for i, pool := range r.Pools {
 		p.panel(pool, legendHeight+i*panelHeight+titleHeight+chartHeight)
@@ -48,6 +46,12 @@ func (r Report) SVG() []byte {
 	p.label(left+columns/2, height-8, "middle", faint, "time since the start of the trace")
 	p.line(`</svg>`)
 	return p.Bytes()
+}
+
+func (p *plot) open(title string, height int) {
+	p.line(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="12" role="img">`, plotWidth, height)
+	p.line(`<title>%s</title>`, title)
+	p.line(`<rect width="%d" height="%d" fill="#fff"/>`, plotWidth, height)
 }
 
 func (p *plot) line(format string, args ...any) { p.WriteString(fmt.Sprintf(format, args...) + "\n") }
@@ -79,7 +83,7 @@ func (p *plot) panel(pool Result, base int) {
 	p.label(left+columns, base-chartHeight-9, "end", faint, summary)
 	p.axes(base)
 	p.line(`<path d="%sV%dZ" fill="%s"/>`, p.outline(pool.Samples, Sample.Jobs, base), base, queuedFill)
-	p.line(`<path d="%sV%dZ" fill="%s"/>`, p.outline(pool.Samples, func(s Sample) int { return s.Busy }, base), base, busyFill)
+	p.line(`<path d="%sV%dZ" fill="%s"/>`, p.outline(pool.Samples, func(s Sample) int { return int(s.Busy) }, base), base, busyFill)
 	p.line(`<path d="%s" fill="none" stroke="%s" stroke-width="1.2"/>`, p.outline(pool.Samples, Sample.Runners, base), runnerLine)
 }
 

@@ -1,73 +1,75 @@
 package simulate
 
 import (
+	"container/heap"
 	"context"
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"startline.dev/startline/pkg/apis/v1alpha1"
-	"startline.dev/startline/pkg/core/placement"
-	"startline.dev/startline/pkg/core/record"
-	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/core/forecast"
 )
 
-// patience is how long jobs wait in a pool where nothing runs before they count as never served.
+// patience is how long jobs wait while nothing runs before they count as never served.
 // It outlasts a weekly schedule.
 const patience = 8 * 24 * time.Hour
 
-// Sample is a pool's state from one moment until the next sample.
-type Sample struct {
-	At                           time.Duration
-	Queued, Starting, Idle, Busy int
-	Target                       int
-}
+// sweepInterval is how often a forecast learns, as it does in a cluster.
+const sweepInterval = time.Minute
 
-// Runners counts the runners in any phase.
-func (s Sample) Runners() int { return s.Starting + s.Idle + s.Busy }
-
-// Jobs counts the queued and the running jobs.
-func (s Sample) Jobs() int { return s.Queued + s.Busy }
-
-// replay is one pool in a world with no faults and no delay but a runner's start-up.
+// replay is some pools in a world with no faults and no delay but a runner's start-up.
 type replay struct {
-	pool    *v1alpha1.RunnerPool
 	trace   Trace
+	needs   needs
 	startup time.Duration
-	// ceiling is the highest maxRunners of any schedule.
-	ceiling int
+	pools   []*pool
+	// route gives the pool for a job's label, or nil if the job runs elsewhere.
+	route func(label string) *pool
 
-	now, nextCount time.Time
-	runners        []*record.Runner
-	// ends holds when each busy runner's job ends, and running its record.
-	ends    map[*record.Runner]time.Time
-	running map[*record.Runner]*v1alpha1.WorkflowJob
-	queue   []*v1alpha1.WorkflowJob
-	// lastActive is when a job last arrived or ran.
+	now time.Time
+	// nextSweep is zero unless a pool has a forecast.
+	nextSweep time.Time
+	// nextRoot indexes needs.roots.
+	nextRoot int
+	agenda   agenda
+	// heard are the jobs that a forecast may still need to know.
+	heard []*forecast.Job
+	// lastActive is when a job last arrived or ended.
 	lastActive time.Time
-
-	waits   []time.Duration
-	samples []Sample
 }
 
-// newReplay starts early enough for standby runners to be ready when the trace begins.
-func newReplay(pool *v1alpha1.RunnerPool, trace Trace, startup time.Duration) *replay {
-	pool = pool.DeepCopy()
-	pool.UID, pool.Status, pool.DeletionTimestamp = "00000", v1alpha1.RunnerPoolStatus{}, nil
-	// Every job of the trace is this pool's.
-	pool.Spec.GitHub.URL, pool.Spec.Repositories = "https://github.com/trace", nil
-	for i := range pool.Spec.Metrics {
-		pool.Spec.Metrics[i].RepositoryNames = nil
-	}
-	r := &replay{
-		pool: pool, trace: trace, startup: startup, nextCount: trace.Start.Add(-startup), lastActive: trace.Start,
-		ends: map[*record.Runner]time.Time{}, running: map[*record.Runner]*v1alpha1.WorkflowJob{},
-	}
-	r.ceiling = scaling.Limits(&v1alpha1.RunnerPool{Spec: v1alpha1.RunnerPoolSpec{MaxRunners: pool.Spec.MaxRunners}}, trace.Start).MaxRunners
-	for _, schedule := range pool.Spec.Schedules {
-		if schedule.MaxRunners != nil {
-			r.ceiling = max(r.ceiling, int(*schedule.MaxRunners))
+// job is a job of the trace that has arrived.
+type job struct {
+	forecast.Job
+	index int
+	pool  *pool
+	// due is when the job ends, or starts if it still waits elsewhere.
+	due time.Time
+	// record is made when the counting rule first needs it.
+	record *v1alpha1.WorkflowJob
+}
+
+// agenda is a heap of the jobs that are due at a known time.
+type agenda []*job
+
+func (a agenda) Len() int { return len(a) }
+func (a agenda) Less(i, j int) bool {
+	return a[i].due.Before(a[j].due) || a[i].due.Equal(a[j].due) && a[i].index < a[j].index
+}
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a *agenda) Push(j any)   { *a = append(*a, j.(*job)) }
+func (a *agenda) Pop() any {
+	last := (*a)[len(*a)-1]
+	*a = (*a)[:len(*a)-1]
+	return last
+}
+
+func newReplay(specs []*v1alpha1.RunnerPool, trace Trace, needs needs, startup time.Duration) *replay {
+	r := &replay{trace: trace, needs: needs, startup: startup, lastActive: trace.Start}
+	for _, spec := range specs {
+		p := startPool(r, spec)
+		if r.pools = append(r.pools, p); p.history != nil {
+			r.nextSweep = trace.Start.Truncate(sweepInterval).Add(sweepInterval)
 		}
 	}
 	return r
@@ -80,111 +82,110 @@ func (r *replay) runWhile(ctx context.Context, wanted func(next time.Time) bool)
 			return err
 		}
 		r.now = next
-		r.endJobs()
-		r.queueArrivals()
-		r.assignJobs()
-		r.count()
+		r.advanceJobs()
+		for _, p := range r.pools {
+			p.assignJobs()
+		}
+		if r.now.Equal(r.nextSweep) {
+			r.sweep()
+		}
+		for _, p := range r.pools {
+			p.count()
+		}
 	}
 	return nil
 }
 
 // unfinished tells whether a job may still run at a later moment.
 func (r *replay) unfinished(next time.Time) bool {
-	return r.arrived() < len(r.trace.Jobs) || len(r.ends) > 0 || len(r.queue) > 0 && next.Sub(r.lastActive) < patience
+	return r.nextRoot < len(r.needs.roots) || len(r.agenda) > 0 ||
+		next.Sub(r.lastActive) < patience && slices.ContainsFunc(r.pools, func(p *pool) bool { return len(p.queue) > 0 })
 }
 
-func (r *replay) arrived() int { return len(r.waits) + len(r.queue) }
-
 func (r *replay) nextMoment() time.Time {
-	next := r.nextCount
-	consider := func(at time.Time) {
-		if next.IsZero() || at.Before(next) {
-			next = at
-		}
+	next := earliest(r.nextSweep, r.nextArrival())
+	if len(r.agenda) > 0 {
+		next = earliest(next, r.agenda[0].due)
 	}
-	if i := r.arrived(); i < len(r.trace.Jobs) {
-		consider(r.trace.Start.Add(r.trace.Jobs[i].Arrival))
-	}
-	for _, runner := range r.runners {
-		if runner.Pending() {
-			consider(runner.RequestedAt.Add(r.startup))
-		} else if end, busy := r.ends[runner]; busy {
-			consider(end)
-		}
+	for _, p := range r.pools {
+		next = earliest(next, p.nextMoment())
 	}
 	return next
 }
 
-func (r *replay) endJobs() {
-	r.runners = slices.DeleteFunc(r.runners, func(runner *record.Runner) bool {
-		if end, busy := r.ends[runner]; !busy || end.After(r.now) {
-			return false
-		}
-		delete(r.ends, runner)
-		delete(r.running, runner)
-		r.lastActive = r.now
-		return true
-	})
-}
-
-func (r *replay) queueArrivals() {
-	for i := r.arrived(); i < len(r.trace.Jobs) && !r.trace.Start.Add(r.trace.Jobs[i].Arrival).After(r.now); i++ {
-		job := &v1alpha1.WorkflowJob{Status: v1alpha1.WorkflowJobStatus{Pool: record.PoolRef(r.pool).String()}}
-		spec := v1alpha1.WorkflowJobSpec{Host: "github.com", ID: int64(i), Repository: "trace/trace", Labels: placement.Labels(r.pool)}
-		record.Advance(job, record.JobUpdate{Job: spec, Phase: v1alpha1.JobQueued}, r.now)
-		r.queue, r.lastActive = append(r.queue, job), r.now
+// earliest ignores a zero time, which means "never".
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
 }
 
-// assignJobs gives the oldest jobs to the oldest idle runners.
-func (r *replay) assignJobs() {
-	for _, runner := range r.runners {
-		if runner.Pending() && !runner.RequestedAt.Add(r.startup).After(r.now) {
-			runner.Phase, runner.RunningAt = v1alpha1.RunnerIdle, r.now
-		}
-		if runner.Phase != v1alpha1.RunnerIdle || len(r.queue) == 0 {
+func (r *replay) nextArrival() time.Time {
+	if r.nextRoot == len(r.needs.roots) {
+		return time.Time{}
+	}
+	return r.trace.Start.Add(r.trace.Jobs[r.needs.roots[r.nextRoot]].Arrival)
+}
+
+func (r *replay) advanceJobs() {
+	for at := r.nextArrival(); !at.IsZero() && !at.After(r.now); at = r.nextArrival() {
+		r.arrive(r.needs.roots[r.nextRoot])
+		r.nextRoot++
+	}
+	for len(r.agenda) > 0 && !r.agenda[0].due.After(r.now) {
+		j := heap.Pop(&r.agenda).(*job)
+		if j.StartedAt.IsZero() {
+			r.start(j)
 			continue
 		}
-		job := r.queue[0]
-		r.queue = r.queue[1:]
-		record.Advance(job, record.JobUpdate{Phase: v1alpha1.JobStarted, Runner: runner.Name}, r.now)
-		runner.Claim(job.Name, r.now)
-		runner.Occupy(r.now)
-		r.ends[runner], r.running[runner] = r.now.Add(r.trace.Jobs[job.Spec.ID].Duration), job
-		r.waits = append(r.waits, r.now.Sub(record.QueuedAt(job)))
-	}
-}
-
-// count runs the rule, and does what it says at once.
-func (r *replay) count() {
-	// Jobs beyond the maximum change no decision, and would make a long queue quadratic.
-	jobs := slices.Clone(r.queue[:min(len(r.queue)-1, r.ceiling)+1])
-	for _, job := range r.running {
-		jobs = append(jobs, job)
-	}
-	decision := scaling.Decide(scaling.Input{Pool: r.pool, Jobs: jobs, Runners: r.runners, Now: r.now})
-	r.pool.Status, r.nextCount = decision.Status, decision.NextAt
-	for _, retirement := range decision.Retire {
-		retirement.Runner.Retire(retirement.Reason, retirement.Message, r.now)
-	}
-	r.runners = slices.DeleteFunc(r.runners, (*record.Runner).Ending)
-	for _, name := range decision.Create {
-		runner := &record.Runner{ObjectMeta: metav1.ObjectMeta{Name: name}, Phase: v1alpha1.RunnerRequested, RequestedAt: r.now}
-		runner.Register(runner.Number(), "", "", r.now)
-		r.runners = append(r.runners, runner)
-		// With one view and no lag, the floor can stand in for tombstones.
-		r.pool.Status.Floor = runner.Number() + 1
-	}
-	r.sample()
-}
-
-func (r *replay) sample() {
-	s := Sample{At: r.now.Sub(r.trace.Start), Queued: len(r.queue), Busy: len(r.ends), Target: int(r.pool.Status.Target)}
-	for _, runner := range r.runners {
-		if runner.Pending() {
-			s.Starting++
+		j.DoneAt, r.lastActive = r.now, r.now
+		if j.pool != nil {
+			j.pool.busy--
+		}
+		for _, follower := range r.needs.followers[j.index] {
+			r.arrive(follower)
 		}
 	}
-	s.Idle = len(r.runners) - s.Starting - s.Busy
-	r.samples = append(r.samples, s)
+}
+
+func (r *replay) arrive(index int) {
+	row := &r.trace.Jobs[index]
+	j := &job{Job: forecast.Job{QueuedAt: r.now}, index: index, pool: r.route(row.Label)}
+	r.lastActive = r.now
+	if j.pool != nil {
+		j.Pool, j.pool.queue = j.pool.key, append(j.pool.queue, j)
+	} else {
+		j.due = r.now.Add(row.Wait)
+		heap.Push(&r.agenda, j)
+	}
+	if r.nextSweep.IsZero() {
+		return
+	}
+	if row.Name != "" {
+		j.Run, j.Name, j.Kind = row.Run, row.Name, forecast.KindOf(&v1alpha1.WorkflowJobSpec{Name: row.Name})
+	}
+	r.heard = append(r.heard, &j.Job)
+}
+
+func (r *replay) start(j *job) {
+	j.StartedAt, j.due, j.record = r.now, r.now.Add(r.trace.Jobs[j.index].Duration), nil
+	heap.Push(&r.agenda, j)
+}
+
+// sweep lets the forecasts learn. It then drops the jobs that can teach no more, and those in a queue so
+// long that they would make every count slow.
+func (r *replay) sweep() {
+	for _, p := range r.pools {
+		p.learn()
+	}
+	learned, backlog := r.now.Add(-2*forecast.Settle), r.now.Add(-time.Hour)
+	r.heard = slices.DeleteFunc(r.heard, func(j *forecast.Job) bool {
+		over := j.DoneAt
+		if j.Run == 0 {
+			over = j.StartedAt
+		}
+		return !over.IsZero() && over.Before(learned) || j.StartedAt.IsZero() && j.QueuedAt.Before(backlog)
+	})
+	r.nextSweep = r.now.Add(sweepInterval)
 }

@@ -1,10 +1,12 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -29,55 +31,111 @@ type Report struct {
 type Result struct {
 	Name string `json:"name"`
 	// Unserved counts the jobs that never got a runner. They are not in WaitSeconds.
-	Unserved          int         `json:"unserved"`
-	WaitSeconds       Percentiles `json:"waitSeconds"`
-	IdleRunnerMinutes float64     `json:"idleRunnerMinutes"`
+	Unserved          int     `json:"unserved"`
+	WaitSeconds       Waits   `json:"waitSeconds"`
+	IdleRunnerMinutes float64 `json:"idleRunnerMinutes"`
 	// RunnerMinutes covers starting, idle and busy runners.
 	RunnerMinutes float64  `json:"runnerMinutes"`
 	PeakRunners   int      `json:"peakRunners"`
 	Samples       []Sample `json:"-"`
 }
 
-// Percentiles are by nearest rank.
-type Percentiles struct {
-	P50 float64 `json:"p50"`
-	P90 float64 `json:"p90"`
-	P99 float64 `json:"p99"`
-	Max float64 `json:"max"`
+// Waits sums up how long jobs waited. Percentiles are by nearest rank.
+type Waits struct {
+	Mean float64 `json:"mean"`
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	Max  float64 `json:"max"`
 }
 
-// Run gives the whole trace to each pool in turn. A runner can take a job startup after it is created.
-func Run(ctx context.Context, pools []*v1alpha1.RunnerPool, trace Trace, startup time.Duration) (Report, error) {
+// Options describe the world that the pools run in.
+type Options struct {
+	// Startup is how long after its creation a runner can take a job.
+	Startup time.Duration
+	// Label keeps the jobs that lack it from the pools. They run elsewhere, with their recorded wait.
+	Label string
+}
+
+// Run gives the whole trace to each pool in turn.
+func Run(ctx context.Context, pools []*v1alpha1.RunnerPool, trace Trace, o Options) (Report, error) {
+	if err := check(pools, trace, o); err != nil {
+		return Report{}, err
+	}
 	var replays []*replay
+	needs := trace.needs()
+	for _, spec := range pools {
+		replays = append(replays, alone(spec, trace, needs, o))
+	}
 	var length time.Duration
-	for _, pool := range pools {
-		for _, err := range []error{scaling.Check(pool), runnerpod.Check(pool)} {
-			if err != nil {
-				return Report{}, fmt.Errorf("pool %s: %w", pool.Name, err)
-			}
-		}
-		r := newReplay(pool, trace, startup)
+	for _, r := range replays {
 		if err := r.runWhile(ctx, r.unfinished); err != nil {
 			return Report{}, err
 		}
-		replays, length = append(replays, r), max(length, r.lastActive.Sub(trace.Start)+coolDown)
+		length = max(length, r.length())
 	}
-	report := Report{Jobs: len(trace.Jobs), Start: trace.Start, Seconds: length.Seconds(), StartupSeconds: startup.Seconds()}
+	report := Report{Jobs: len(trace.Jobs), Start: trace.Start, Seconds: length.Seconds(), StartupSeconds: o.Startup.Seconds()}
 	for _, r := range replays {
 		if err := r.runWhile(ctx, trace.Start.Add(length).After); err != nil {
 			return Report{}, err
 		}
-		report.Pools = append(report.Pools, r.result(length))
+		for _, p := range r.pools {
+			report.Pools = append(report.Pools, p.result(length))
+		}
 	}
 	return report, nil
 }
 
-func (r *replay) result(length time.Duration) Result {
-	result := Result{Name: r.pool.Name, Unserved: len(r.queue), WaitSeconds: percentiles(r.waits)}
-	for i, s := range r.samples {
+func check(pools []*v1alpha1.RunnerPool, trace Trace, o Options) error {
+	for _, pool := range pools {
+		if err := cmp.Or(scaling.Check(pool), runnerpod.Check(pool)); err != nil {
+			return fmt.Errorf("pool %s: %w", pool.Name, err)
+		}
+	}
+	if o.Label != "" && !slices.ContainsFunc(trace.Jobs, func(j Job) bool { return hasLabel(j.Label, o.Label) }) {
+		return fmt.Errorf("no job of the trace has %q in its column label", o.Label)
+	}
+	return nil
+}
+
+// alone is the replay of a pool that has the trace to itself.
+func alone(spec *v1alpha1.RunnerPool, trace Trace, needs needs, o Options) *replay {
+	r := newReplay([]*v1alpha1.RunnerPool{spec}, trace, needs, o.Startup)
+	r.route = func(label string) *pool {
+		if o.Label == "" || hasLabel(label, o.Label) {
+			return r.pools[0]
+		}
+		return nil
+	}
+	return r
+}
+
+func splitLabels(cell string) []string {
+	labels := strings.Split(cell, ",")
+	for i, label := range labels {
+		labels[i] = strings.Trim(label, ` "[]`)
+	}
+	return labels
+}
+
+func hasLabel(cell, label string) bool {
+	return slices.ContainsFunc(splitLabels(cell), func(own string) bool { return strings.EqualFold(own, label) })
+}
+
+// length is for how long a replay that has run its jobs is watched.
+func (r *replay) length() time.Duration { return r.lastActive.Sub(r.trace.Start) + coolDown }
+
+func (p *pool) result(length time.Duration) Result {
+	result := Result{Name: p.spec.Name, WaitSeconds: summarize(p.waits), Unserved: -len(p.waits), Samples: p.samples[:0]}
+	for _, job := range p.trace.Jobs {
+		if p.route(job.Label) == p {
+			result.Unserved++
+		}
+	}
+	for i, s := range p.samples {
 		until := length
-		if i+1 < len(r.samples) {
-			until = min(until, r.samples[i+1].At)
+		if i+1 < len(p.samples) {
+			until = min(until, p.samples[i+1].At)
 		}
 		if s.At = max(s.At, 0); until <= s.At {
 			continue
@@ -93,13 +151,17 @@ func (r *replay) result(length time.Duration) Result {
 	return result
 }
 
-func percentiles(waits []time.Duration) Percentiles {
+func summarize(waits []time.Duration) Waits {
 	if len(waits) == 0 {
-		return Percentiles{}
+		return Waits{}
 	}
 	slices.Sort(waits)
 	at := func(percent int) float64 { return record.Percentile(waits, percent).Seconds() }
-	return Percentiles{P50: at(50), P90: at(90), P99: at(99), Max: at(100)}
+	var sum float64
+	for _, wait := range waits {
+		sum += wait.Seconds()
+	}
+	return Waits{Mean: math.Round(sum/float64(len(waits))*1000) / 1000, P50: at(50), P90: at(90), P99: at(99), Max: at(100)}
 }
 
 // FormatSeconds writes a length in at most two units, such as 45s, 2m05s or 3h10m.

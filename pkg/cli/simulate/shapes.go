@@ -45,7 +45,7 @@ func Shape(name string) (Trace, error) {
 	var trace Trace
 	for at := time.Duration(0); at < s.length; at += tick {
 		if random.Float64() < s.perMinute(at.Minutes())*tick.Minutes() {
-			trace.Jobs = append(trace.Jobs, Job{at.Truncate(time.Second), time.Duration(120+random.IntN(361)) * time.Second})
+			trace.Jobs = append(trace.Jobs, Job{Arrival: at.Truncate(time.Second), Duration: time.Duration(120+random.IntN(361)) * time.Second})
 		}
 	}
 	return trace, nil

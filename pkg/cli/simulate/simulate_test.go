@@ -28,7 +28,7 @@ func newPool(spec v1alpha1.RunnerPoolSpec) *v1alpha1.RunnerPool {
 
 func mustRun(t *testing.T, pool *v1alpha1.RunnerPool, trace Trace, startup time.Duration) Report {
 	t.Helper()
-	report, err := Run(t.Context(), []*v1alpha1.RunnerPool{pool}, trace, startup)
+	report, err := Run(t.Context(), []*v1alpha1.RunnerPool{pool}, trace, Options{Startup: startup})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,18 +36,18 @@ func mustRun(t *testing.T, pool *v1alpha1.RunnerPool, trace Trace, startup time.
 }
 
 func TestResultsOfTwoJobs(t *testing.T) {
-	trace := Trace{Start: monday, Jobs: []Job{{0, time.Minute}, {0, time.Minute}}}
+	trace := Trace{Start: monday, Jobs: []Job{{Duration: time.Minute}, {Duration: time.Minute}}}
 	tuesday := v1alpha1.Schedule{Cron: "0 0 * * TUE", Duration: &metav1.Duration{Duration: time.Hour}, MaxRunners: new(int32(2))}
 	for name, c := range map[string]struct {
 		spec v1alpha1.RunnerPoolSpec
 		want Result
 	}{
-		"cold":       {want: Result{WaitSeconds: Percentiles{30, 30, 30, 30}, RunnerMinutes: 3, PeakRunners: 2}},
-		"one by one": {v1alpha1.RunnerPoolSpec{MaxRunners: new(int32(1))}, Result{WaitSeconds: Percentiles{30, 120, 120, 120}, RunnerMinutes: 3, PeakRunners: 1}},
+		"cold":       {want: Result{WaitSeconds: Waits{30, 30, 30, 30, 30}, RunnerMinutes: 3, PeakRunners: 2}},
+		"one by one": {v1alpha1.RunnerPoolSpec{MaxRunners: new(int32(1))}, Result{WaitSeconds: Waits{75, 30, 120, 120, 120}, RunnerMinutes: 3, PeakRunners: 1}},
 		// The standby's successor is idle from 30 s until 15 minutes after the last job ends, at 90 s.
-		"a standby":   {v1alpha1.RunnerPoolSpec{MinRunners: 1}, Result{WaitSeconds: Percentiles{0, 30, 30, 30}, IdleRunnerMinutes: 16, RunnerMinutes: 19, PeakRunners: 3}},
+		"a standby":   {v1alpha1.RunnerPoolSpec{MinRunners: 1}, Result{WaitSeconds: Waits{15, 0, 30, 30, 30}, IdleRunnerMinutes: 16, RunnerMinutes: 19, PeakRunners: 3}},
 		"paused":      {v1alpha1.RunnerPoolSpec{Paused: true}, Result{Unserved: 2}},
-		"on Tuesdays": {v1alpha1.RunnerPoolSpec{MaxRunners: new(int32(0)), Schedules: []v1alpha1.Schedule{tuesday}}, Result{WaitSeconds: Percentiles{86430, 86430, 86430, 86430}, RunnerMinutes: 3, PeakRunners: 2}},
+		"on Tuesdays": {v1alpha1.RunnerPoolSpec{MaxRunners: new(int32(0)), Schedules: []v1alpha1.Schedule{tuesday}}, Result{WaitSeconds: Waits{86430, 86430, 86430, 86430, 86430}, RunnerMinutes: 3, PeakRunners: 2}},
 	} {
 		got := mustRun(t, newPool(c.spec), trace, 30*time.Second).Pools[0]
 		if diff := cmp.Diff(c.want, got, cmpopts.IgnoreFields(Result{}, "Name", "Samples")); diff != "" {
@@ -72,7 +72,8 @@ func anyPool(random *rand.Rand) *v1alpha1.RunnerPool {
 			{Type: v1alpha1.MetricQueue, ScalingConfig: step},
 			{Type: v1alpha1.MetricBusyPercentage, ScalingConfig: step},
 			{Type: v1alpha1.MetricBusyPercentage, ScalingConfig: &v1alpha1.ScalingConfig{ScaleUpValue: percent(100, 200), ScaleDownValue: percent(1, 200)}},
-		}[n(4)]
+			{Type: v1alpha1.MetricForecast, ScalingConfig: &v1alpha1.ScalingConfig{Price: new(intstr.FromInt32(n(1000)))}},
+		}[n(5)]
 		metric.ScalingConfig.ScaleUpThreshold, metric.ScalingConfig.ScaleDownThreshold = percent(50, 51), percent(0, 51)
 		spec.Metrics = append(spec.Metrics, metric)
 	}
@@ -88,7 +89,7 @@ func TestAnyPolicyKeepsItsLimitsAndServesEveryJob(t *testing.T) {
 		seconds := func(limit int) time.Duration { return time.Duration(random.IntN(limit)) * time.Second }
 		pool, trace, span := anyPool(random), Trace{Start: monday}, 1+random.IntN(900)
 		for range 1 + random.IntN(25) {
-			trace.Jobs = append(trace.Jobs, Job{seconds(span), seconds(300)})
+			trace.Jobs = append(trace.Jobs, Job{Arrival: seconds(span), Duration: seconds(300)})
 		}
 		sortByArrival(trace.Jobs)
 		result := mustRun(t, pool, trace, seconds(60)).Pools[0]
@@ -97,9 +98,10 @@ func TestAnyPolicyKeepsItsLimitsAndServesEveryJob(t *testing.T) {
 		}
 		for _, s := range result.Samples {
 			limits := scaling.Limits(pool, monday.Add(s.At))
-			floor := min(limits.MaxRunners, max(s.Busy+limits.MinRunners, limits.MinTotalRunners, min(s.Queued, 1)))
+			busy, target := int(s.Busy), int(s.Target)
+			floor := min(limits.MaxRunners, max(busy+limits.MinRunners, limits.MinTotalRunners, min(int(s.Queued), 1)))
 			// Only jobs that outlast a lowered maximum may exceed it.
-			if s.Target < floor || s.Target > limits.MaxRunners || s.Runners() < s.Target || s.Runners() > max(limits.MaxRunners, s.Busy) {
+			if target < floor || target > limits.MaxRunners || s.Runners() < target || s.Runners() > max(limits.MaxRunners, busy) {
 				t.Fatalf("seed %d: %+v is outside %+v", seed, s, limits)
 			}
 		}
@@ -110,11 +112,11 @@ func TestRunStops(t *testing.T) {
 	trace := Trace{Start: monday, Jobs: []Job{{}}}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Run(ctx, []*v1alpha1.RunnerPool{newPool(v1alpha1.RunnerPoolSpec{})}, trace, 0); !errors.Is(err, context.Canceled) {
+	if _, err := Run(ctx, []*v1alpha1.RunnerPool{newPool(v1alpha1.RunnerPoolSpec{})}, trace, Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("when cancelled: %v", err)
 	}
 	bad := newPool(v1alpha1.RunnerPoolSpec{Schedules: []v1alpha1.Schedule{{TimeZone: "Nowhere"}}})
-	if _, err := Run(t.Context(), []*v1alpha1.RunnerPool{bad}, trace, 0); err == nil || !strings.Contains(err.Error(), "timeZone") {
+	if _, err := Run(t.Context(), []*v1alpha1.RunnerPool{bad}, trace, Options{}); err == nil || !strings.Contains(err.Error(), "timeZone") {
 		t.Errorf("on a bad pool: %v", err)
 	}
 }
@@ -122,7 +124,7 @@ func TestRunStops(t *testing.T) {
 func TestPlot(t *testing.T) {
 	pool := newPool(v1alpha1.RunnerPoolSpec{})
 	pool.Name = "<b>&"
-	svg := mustRun(t, pool, Trace{Start: monday, Jobs: []Job{{0, 14 * time.Minute}}}, time.Minute).SVG()
+	svg := mustRun(t, pool, Trace{Start: monday, Jobs: []Job{{Duration: 14 * time.Minute}}}, time.Minute).SVG()
 	var parsed struct {
 		Name string `xml:"g>text"`
 	}

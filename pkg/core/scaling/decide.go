@@ -47,6 +47,7 @@ func Decide(in Input) Decision {
 	c.countJobs()
 	c.retireOverdue(taken)
 	c.findHeldJobs()
+	c.expect()
 	c.chooseTarget()
 	c.diagnose()
 	c.create()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/forecast"
 	"startline.dev/startline/pkg/core/record"
 )
 
@@ -16,6 +17,12 @@ type Input struct {
 	Jobs []*v1alpha1.WorkflowJob
 	// Runners are all records with the pool's prefix, tombstones included.
 	Runners []*record.Runner
+	// Busy counts further busy runners, for a caller that has no records of them.
+	Busy int
+	// History is what the pool's forecast has learned, or nil. Heard are the jobs of every pool, and those
+	// that run elsewhere and lead to this one's. Only a pool with a forecast needs them.
+	History *forecast.History
+	Heard   []*forecast.Job
 	Now     time.Time
 }
 
@@ -39,6 +46,8 @@ type Decision struct {
 	BackingOff bool
 	// Room is how many more jobs the pool could take: none if it is full, failing, paused or deleted.
 	Room int
+	// Expected is what the pool's forecast adds to queue depth.
+	Expected forecast.Outlook
 	// Status is the pool's whole status after this count.
 	Status v1alpha1.RunnerPoolStatus
 	// Binding is true if Status holds a change that scorers must agree on, such as a step, so that it

@@ -5,10 +5,14 @@ import (
 	"math/big"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/forecast"
 )
 
 // load is what a metric sees. last is the last target, after the limits were applied.
-type load struct{ last, busy, queued, standby int }
+type load struct {
+	last, busy, queued, standby int
+	expected                    forecast.Outlook
+}
 
 // style is one way of scaling. A new one is a function and a row in styles.
 type style struct {
@@ -26,6 +30,7 @@ var styles = []style{
 	{v1alpha1.MetricQueue, v1alpha1.ScalingStep, queueStep, true, runnerAmounts},
 	{v1alpha1.MetricBusyPercentage, v1alpha1.ScalingPercentage, busyPercentage, true, factorAmounts},
 	{v1alpha1.MetricBusyPercentage, v1alpha1.ScalingStep, busyStep, true, runnerAmounts},
+	{v1alpha1.MetricForecast, v1alpha1.ScalingForecast, forecastDepth, false, runnerAmounts},
 }
 
 // metric is an entry of spec.metrics, with exact numbers.
@@ -33,7 +38,7 @@ type metric struct {
 	style
 	repositories               []string
 	upThreshold, downThreshold *big.Rat
-	up, down                   *big.Rat
+	up, down, price            *big.Rat
 }
 
 func queueDepth(_ *metric, l load) wish {

@@ -2,6 +2,7 @@ package scaling
 
 import (
 	"cmp"
+	"math/big"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -58,11 +59,12 @@ func readMetric(spec v1alpha1.Metric, path *field.Path) (*metric, error) {
 	}
 	m := &metric{style: style, repositories: spec.RepositoryNames}
 	path = path.Child("scalingConfig")
-	var errs [4]error
+	var errs [5]error
 	m.upThreshold, errs[0] = shares.read(config.ScaleUpThreshold, defaultUpThreshold, path.Child("scaleUpThreshold"))
 	m.downThreshold, errs[1] = shares.read(config.ScaleDownThreshold, defaultDownThreshold, path.Child("scaleDownThreshold"))
 	m.up, errs[2] = style.amounts.read(config.ScaleUpValue, style.amounts.up, path.Child("scaleUpValue"))
 	m.down, errs[3] = style.amounts.read(config.ScaleDownValue, style.amounts.down, path.Child("scaleDownValue"))
+	m.price, errs[4] = prices.read(config.Price, big.NewRat(DefaultPrice, 1), path.Child("price"))
 	return m, cmp.Or(errs[:]...)
 }
 
@@ -78,7 +80,7 @@ func findStyle(metric v1alpha1.MetricType, scaling v1alpha1.ScalingType, path *f
 		allowed = append(allowed, s.scaling)
 	}
 	if allowed == nil {
-		return style{}, field.NotSupported(path.Child("type"), metric, []v1alpha1.MetricType{v1alpha1.MetricBusyPercentage, v1alpha1.MetricQueue})
+		return style{}, field.NotSupported(path.Child("type"), metric, []v1alpha1.MetricType{v1alpha1.MetricBusyPercentage, v1alpha1.MetricQueue, v1alpha1.MetricForecast})
 	}
 	return style{}, field.NotSupported(path.Child("scalingConfig", "type"), scaling, allowed)
 }

@@ -71,6 +71,7 @@ func hasJob(r *record.Runner, job *v1alpha1.WorkflowJob) bool {
 func (c *count) countRunners(taken jobsByRunner) {
 	s, status := &c.runners, &c.Status
 	status.Starting, status.Idle = 0, 0
+	s.slots, s.busy = c.Busy, c.Busy
 	for i, r := range c.Runners {
 		c.noteHistory(r, taken[i])
 		if !r.Live() {
