@@ -53,7 +53,8 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	if err := s.restoreLost(ctx, state); err != nil {
 		return err
 	}
-	p := plan.For(&s.cache, ref, s.Clock.Now())
+	p := s.plan(ref, state)
+	state.provisioning.Store(p.Provisioning())
 	if p.Drained() {
 		return s.removeFinalizer(ctx, p.Pool)
 	}
@@ -70,7 +71,7 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	if err := s.create(ctx, &p, state); err != nil {
 		return s.writeFailed(ctx, p.Pool, err)
 	}
-	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.sendFollowUps(ctx, ref, &p, state))
+	err := errors.Join(s.retire(ctx, ref, &p), s.spill(ctx, &p), s.closeGone(ctx, &p), s.sendFollowUps(ctx, ref, &p, state))
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,18 +60,19 @@ func (s *Scorer) Update(ctx context.Context, update record.JobUpdate) error {
 }
 
 // likelyPool names the pool in whose queue an event waits. It reports false for the jobs of other
-// runners, which may be most, so that they cost no write.
+// runners, which may be most, and for those that only a scale set can run, so that they cost no write.
 func (s *Scorer) likelyPool(update record.JobUpdate) (key string, ours bool) {
 	if job := s.cache.jobs.Get(update.Name()); job != nil {
 		return job.Status.Pool, true
 	}
-	if pool := s.issuer(update.Runner); pool != nil {
-		return pool.Key(), true
+	issuer := s.issuer(update.Runner)
+	if issuer != nil && issuer.ScaleSetName() == "" {
+		return issuer.Key(), true
 	}
-	if fitting := placement.Fitting(s.cache.Pools(), &update.Job); len(fitting) > 0 {
+	if fitting := placement.Fitting(s.cache.Pools(), &update.Job); slices.ContainsFunc(fitting, (*placement.Pool).TakesWebhooks) {
 		return fitting[0].Key(), true
 	}
-	return "", s.cache.runner(update.Runner) != nil
+	return "", issuer == nil && s.cache.runner(update.Runner) != nil
 }
 
 // issuer is the pool that a runner's name comes from, or nil.
@@ -92,11 +94,13 @@ func (s *Scorer) recordAndCount(ctx context.Context, update record.JobUpdate, re
 	if job == nil || err != nil {
 		return err
 	}
-	s.cache.jobs.Expect(job.ResourceVersion)
 	ctx = logs.About(ctx, "pool", job.Status.Pool, "runner", update.Runner)
-	runner, err := s.claimRunner(ctx, job, update)
-	if err != nil {
-		return err
+	var runner *record.Runner
+	// A scale set's runner gets its job from the set's messages, which name it by another id.
+	if pool := s.issuer(update.Runner); pool == nil || pool.ScaleSetName() == "" {
+		if runner, err = s.claimRunner(ctx, job, update.Runner); err != nil {
+			return err
+		}
 	}
 	for _, ref := range s.cache.concerned(job) {
 		if recordOnly {
@@ -105,7 +109,15 @@ func (s *Scorer) recordAndCount(ctx context.Context, update record.JobUpdate, re
 			return err
 		}
 	}
-	if runner != nil && runner.Phase == v1alpha1.RunnerBusy && update.Phase == v1alpha1.JobStarted && runner.Job == job.Name {
+	if update.Phase != v1alpha1.JobStarted {
+		return nil
+	}
+	return s.annotatePod(ctx, runner, job)
+}
+
+// annotatePod shows a job on the pod that runs it. The runner may be nil.
+func (s *Scorer) annotatePod(ctx context.Context, runner *record.Runner, job *v1alpha1.WorkflowJob) error {
+	if runner != nil && runner.Phase == v1alpha1.RunnerBusy && runner.Job == job.Name {
 		return s.Kube.AnnotatePod(ctx, runner.Ref(), map[string]string{
 			"startline.dev/repository": job.Spec.Repository,
 			"startline.dev/workflow":   job.Spec.Workflow,
@@ -135,6 +147,7 @@ func (s *Scorer) changeJob(ctx context.Context, name string, change func(*v1alph
 		}
 		if changed && err == nil {
 			logging.FromContext(logs.With(ctx, "pool", job.Status.Pool, "runner", job.Status.Runner)).Infow("recorded a job", "phase", job.Phase())
+			s.cache.jobs.Expect(stored.ResourceVersion)
 			return stored, nil
 		}
 		if changed && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && (known == nil || !apierrors.IsNotFound(err)) {
@@ -144,6 +157,9 @@ func (s *Scorer) changeJob(ctx context.Context, name string, change func(*v1alph
 		}
 		if known, err = kube.Find(ctx, client, name); err != nil {
 			return nil, fmt.Errorf("reading the job's record: %w", err)
+		}
+		if known != nil {
+			s.cache.jobs.Expect(known.ResourceVersion)
 		}
 	}
 }
@@ -165,12 +181,12 @@ func (s *Scorer) advance(job *v1alpha1.WorkflowJob, update record.JobUpdate) (bo
 	return record.Advance(job, update, s.Clock.Now()), nil
 }
 
-// claimRunner notes the job on the runner that the update names, and gives that runner if it is ours.
-func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, update record.JobUpdate) (*record.Runner, error) {
-	runner := s.cache.runner(update.Runner)
-	if pool := s.issuer(update.Runner); runner == nil && pool != nil {
+// claimRunner notes the job on the runner of that name, and gives that runner if it is ours.
+func (s *Scorer) claimRunner(ctx context.Context, job *v1alpha1.WorkflowJob, name string) (*record.Runner, error) {
+	runner := s.cache.runner(name)
+	if pool := s.issuer(name); runner == nil && pool != nil {
 		var err error
-		if runner, err = s.Kube.FindRunner(ctx, runnerRef(pool, update.Runner)); err != nil {
+		if runner, err = s.Kube.FindRunner(ctx, runnerRef(pool, name)); err != nil {
 			return nil, err
 		}
 	}

@@ -15,6 +15,7 @@ func Role(rt *runtime.Runtime) error {
 	rt.OnStop(scorer.Flush)
 	runtime.On(rt, scorer.Job, events.JobQueued, events.JobInProgress, events.JobCompleted)
 	runtime.On(rt, scorer.Update, events.JobUpdated)
+	runtime.On(rt, scorer.Message, events.ScaleSetMessage)
 	runtime.On(rt, scorer.Resource, events.ResourceAdded, events.ResourceUpdated, events.ResourceDeleted)
 	runtime.On(rt, scorer.PoolDue, events.PoolDue)
 	runtime.On(rt, scorer.PoolTimer, events.PoolTimer)

@@ -35,7 +35,7 @@ func inputVersion(pool *placement.Pool) string {
 	if pool == nil {
 		return ""
 	}
-	access, _ := json.Marshal(pool.Status.Access)
+	access, _ := json.Marshal([]any{pool.Status.Access, pool.Status.ScaleSet})
 	return fmt.Sprintf("%s %d %t %d %s", pool.UID, pool.Generation, pool.DeletionTimestamp != nil, len(pool.Finalizers), access)
 }
 

@@ -17,6 +17,10 @@ type poolState struct {
 	storeDue, probeDue atomic.Bool
 	// changed is true while no count has seen the latest change on the watches.
 	changed atomic.Bool
+	// provisioning is true if the last count saw runners that provision is at work on.
+	provisioning atomic.Bool
+	// messages has a key for each scale-set message that is being handled.
+	messages sync.Map
 	// unsent maps runners' names to the types of their events that the Broker may not have.
 	unsent sync.Map
 	// lost maps names to live runners whose records somebody deleted.

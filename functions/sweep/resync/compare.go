@@ -53,9 +53,15 @@ func (v *index) ours(runner string) bool {
 	return v.runners[runner] != nil || record.IsTicket(runner) && v.prefixes[prefix]
 }
 
+// inScaleSet tells whether a runner's jobs are recorded from a scale set's messages.
+func (v *index) inScaleSet(name string) bool {
+	runner := v.runners[name]
+	return runner != nil && runner.ScaleSetID != 0
+}
+
 func (v *index) fits(job *v1alpha1.WorkflowJobSpec) bool {
 	for _, pool := range v.prepared {
-		if pool.Fit(job) == placement.Fits {
+		if pool.TakesWebhooks() && pool.Fit(job) == placement.Fits {
 			return true
 		}
 	}
@@ -153,6 +159,8 @@ func (v *index) isUpdate(status string, truth record.JobUpdate, job *v1alpha1.Wo
 		return record.Advance(job.DeepCopy(), truth, v.now)
 	case status == webhook.Queued:
 		return v.fits(&truth.Job)
+	case v.inScaleSet(truth.Runner):
+		return false
 	case status == webhook.InProgress:
 		return v.ours(truth.Runner)
 	}

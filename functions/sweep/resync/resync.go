@@ -103,7 +103,7 @@ func (p *pass) read(ctx context.Context) {
 		if <-s.listed; s.fault == nil || github.Skippable(s.fault) {
 			s.progress.Refused = s.fault != nil
 		}
-		if len(s.pools) > 0 {
+		if s.searched() {
 			s.checkpoint.behind = max(s.checkpoint.behind, s.behind())
 		}
 	}

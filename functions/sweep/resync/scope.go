@@ -118,7 +118,8 @@ func (p *pass) usedScopes() []*scopeSync {
 		}
 	}
 	for _, job := range p.Jobs {
-		if job.Phase() == v1alpha1.JobDone || !rest.ValidRepository(job.Spec.Repository) {
+		// REST does not know a scale set's job by its id.
+		if job.Phase() == v1alpha1.JobDone || job.Spec.ScaleSetJob != "" || !rest.ValidRepository(job.Spec.Repository) {
 			continue
 		}
 		s := byPool[job.Status.Pool]
@@ -189,7 +190,7 @@ func (s *scopeSync) compare(ctx context.Context) {
 		}
 		together(func() { s.compareRegistrations(ctx) }, func() { s.checkAccess(ctx) })
 	}
-	if len(s.pools) == 0 {
+	if !s.searched() {
 		runners()
 		return
 	}
@@ -199,6 +200,11 @@ func (s *scopeSync) compare(ctx context.Context) {
 	s.trackRecords()
 	together(runners, func() { s.readDeliveries(ctx) }, func() { s.search(ctx) })
 	s.tidy()
+}
+
+// searched is false if only scale sets use the scope. GitHub keeps their messages until they are read.
+func (s *scopeSync) searched() bool {
+	return slices.ContainsFunc(s.pools, (*placement.Pool).TakesWebhooks)
 }
 
 // compareRegistrations looks only at names that the scope's own pools issued.

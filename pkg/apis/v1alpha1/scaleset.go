@@ -34,6 +34,8 @@ func (p *RunnerPool) ScaleSetID() int64 {
 const (
 	// ScaleSetInUse means that another client, such as ARC, holds the set's message session.
 	ScaleSetInUse = "ScaleSetInUse"
+	// ScaleSetNoListener means that no replica of listen has taken up the pool.
+	ScaleSetNoListener = "NoListener"
 	// ScaleSetUnreachable means that calls about the set have failed for some time.
 	ScaleSetUnreachable = "ScaleSetUnreachable"
 	// ScaleSetLabelsDropped means that the set works, but GitHub did not give it all of the pool's labels.

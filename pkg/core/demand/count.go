@@ -179,7 +179,9 @@ func (c *count) countRecords(s v1alpha1.ScaleSetReading, unseen int, idleSince t
 	jobs := slices.SortedFunc(slices.Values(c.Input.Queued), func(a, b *v1alpha1.WorkflowJob) int {
 		return cmp.Or(heardAt(a).Compare(heardAt(b)), cmp.Compare(a.Name, b.Name))
 	})
-	settled := func(job *v1alpha1.WorkflowJob) bool { return heardAt(job).Before(s.At.Add(-Grace)) }
+	// listen sends no reading that is the same as the last, so an old one still held a while ago.
+	heldAt := later(s.At.Time, c.Now.Add(-phantomAfter))
+	settled := func(job *v1alpha1.WorkflowJob) bool { return heardAt(job).Before(heldAt.Add(-Grace)) }
 	excess := -int(s.AssignedJobs-s.RunningJobs) - unseen
 	for _, job := range jobs {
 		if settled(job) {

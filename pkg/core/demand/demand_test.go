@@ -71,6 +71,8 @@ func TestCount(t *testing.T) {
 			Input{State: reading(nil, 10, 2, 1), Runners: []Runner{{RunningAt: at(1), IdleSince: at(1)}}, Now: at(500)}, 2, 2, 0},
 		"a record that an idle runner leaves is gone": {Input{Queued: queued, Runners: []Runner{{IdleSince: at(10)}}, Now: at(130)}, 0, 0, 1},
 		"but not too soon":                            {Input{Queued: queued, Runners: []Runner{{IdleSince: at(10)}}, Now: at(129)}, 1, 1, 0},
+		"even if no later reading comes": {
+			Input{State: reading(nil, 2, 0, 0), Queued: queued, Runners: []Runner{{TookAt: at(2), EndedAt: at(2), Unnamed: true}}, Now: at(151)}, 0, 0, 1},
 		"a record whose job ran with no entry is gone": {
 			Input{State: reading(nil, 60, 0, 0), Queued: queued, Runners: []Runner{{TookAt: at(20), EndedAt: at(20), Unnamed: true}}, Now: at(60)}, 0, 0, 1},
 	} {

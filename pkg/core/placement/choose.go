@@ -11,8 +11,8 @@ import (
 // Room tells how many more jobs a pool can take now: none if it is full, failing, paused or deleted.
 type Room func(*Pool) int
 
-// Fitting lists the pools that can serve a job, best first: the highest priority, then the fewest
-// extra labels, then the name.
+// Fitting lists the pools that can serve a job, best first: scale sets, to which GitHub assigns the job
+// whatever startline prefers, then the highest priority, then the fewest extra labels, then the name.
 func Fitting(pools []*Pool, job *v1alpha1.WorkflowJobSpec) []*Pool {
 	var fitting []*Pool
 	for _, pool := range pools {
@@ -21,6 +21,9 @@ func Fitting(pools []*Pool, job *v1alpha1.WorkflowJobSpec) []*Pool {
 		}
 	}
 	slices.SortFunc(fitting, func(a, b *Pool) int {
+		if a.TakesWebhooks() != b.TakesWebhooks() {
+			return cmp.Compare(b.ScaleSetName(), a.ScaleSetName())
+		}
 		return cmp.Or(
 			cmp.Compare(b.Spec.Priority, a.Spec.Priority),
 			cmp.Compare(len(a.labels), len(b.labels)),
@@ -32,10 +35,10 @@ func Fitting(pools []*Pool, job *v1alpha1.WorkflowJobSpec) []*Pool {
 }
 
 // Choose picks the pool for a new job: the best that has room, else the best that is open, else the best.
-// It is nil if no pool fits.
+// It is nil if no pool fits but scale sets.
 func Choose(pools []*Pool, job *v1alpha1.WorkflowJobSpec, room Room) *Pool {
 	fitting := Fitting(pools, job)
-	if len(fitting) == 0 {
+	if !slices.ContainsFunc(fitting, (*Pool).TakesWebhooks) {
 		return nil
 	}
 	if len(fitting) > 1 {

@@ -37,11 +37,18 @@ type Pool struct {
 func Prepare(pool *v1alpha1.RunnerPool) *Pool {
 	prepared := &Pool{RunnerPool: pool, labels: map[string]bool{}}
 	prepared.Scope, _ = scope.Parse(pool.Spec.GitHub.URL)
-	for _, label := range Labels(pool) {
+	labels := Labels(pool)
+	if !prepared.TakesWebhooks() {
+		labels = append([]string{pool.ScaleSetName()}, pool.Spec.Labels...)
+	}
+	for _, label := range labels {
 		prepared.labels[strings.ToLower(label)] = true
 	}
 	return prepared
 }
+
+// TakesWebhooks is false for a scale set, whose demand comes from its own messages.
+func (p *Pool) TakesWebhooks() bool { return p.ScaleSetName() == "" }
 
 // Labels are the labels that the pool's runners register with.
 func Labels(pool *v1alpha1.RunnerPool) []string {

@@ -86,7 +86,8 @@ func (m *Mover) take(job *v1alpha1.WorkflowJob, allowed func(*Pool) bool) *Pool 
 		m.fitting[kind] = Fitting(m.others, &job.Spec)
 	}
 	for _, pool := range m.fitting[kind] {
-		if !allowed(pool) {
+		// A scale set that can run the job needs no record of it.
+		if !pool.TakesWebhooks() || !allowed(pool) {
 			continue
 		}
 		if _, known := m.left[pool]; !known {

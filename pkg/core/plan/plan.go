@@ -12,6 +12,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/events"
@@ -53,14 +54,19 @@ type Plan struct {
 	// Pool is nil if it is gone.
 	Pool *placement.Pool
 	// Live counts the slots that the pool's runners hold.
-	Live int
-	now  time.Time
+	Live         int
+	provisioning bool
+	now          time.Time
 }
 
 // For plans for the pool of the given name.
 func For(view View, ref events.Ref, now time.Time) Plan {
 	p := Plan{Pool: view.Pool(ref), now: now}
 	queued := view.QueuedJobs(ref)
+	var gone []*v1alpha1.WorkflowJob
+	if p.Pool == nil || p.Pool.TakesWebhooks() {
+		queued, gone = withoutSetJobs(queued)
+	}
 	runners := view.Runners(ref)
 	current := ""
 	if p.Pool != nil {
@@ -75,6 +81,8 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 			if runner.Live() {
 				p.Live++
 			}
+			p.provisioning = p.provisioning || runner.Phase == v1alpha1.RunnerRequested && runner.Waiting == "" &&
+				runner.ReservedUntil.IsZero() && runner.ConflictAt.IsZero() && now.Sub(runner.RequestedAt) < podstate.Slow
 		case runner.Live() && record.IsTicket(runner.Name):
 			strays[prefix] = append(strays[prefix], runner)
 		}
@@ -84,6 +92,7 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 	} else {
 		p.Decision = scaling.Decide(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: own, Now: now})
 	}
+	p.Gone = append(p.Gone, gone...)
 	for prefix, runners := range strays {
 		drain := scaling.Decide(scaling.Input{Pool: vanished(ref, prefix, now), Jobs: view.TakenJobs(prefix), Runners: runners, Now: now})
 		p.Retire = append(p.Retire, drain.Retire...)
@@ -107,6 +116,9 @@ func (p *Plan) Moves(view View, room placement.Room) []placement.Move {
 	return append(mover.Spill(p.Overflow), mover.PassOn(p.Untaken, p.now)...)
 }
 
+// Provisioning tells whether some runner is about to get its pod and registration, with nothing to wait for.
+func (p *Plan) Provisioning() bool { return p.provisioning || len(p.Create) > 0 }
+
 // StatusDiffers tells whether the pool's stored status is out of date.
 func (p *Plan) StatusDiffers() bool {
 	return p.Pool != nil && !equality.Semantic.DeepEqual(p.Pool.Status, p.Status)
@@ -118,7 +130,7 @@ func (p *Plan) Unadopted() bool {
 		(!slices.Contains(p.Pool.Finalizers, Finalizer) || p.Pool.Status.Anchor == "" || p.Pool.Status.Scaling.Refusal != nil)
 }
 
-// Drained tells whether the pool is deleted, and waits only for its finalizer to go.
+// Drained tells whether the pool is deleted, listen has let go of its scale set, and only its finalizer is left.
 func (p *Plan) Drained() bool {
-	return p.Pool != nil && p.Pool.DeletionTimestamp != nil && p.Live == 0 && slices.Contains(p.Pool.Finalizers, Finalizer)
+	return p.Pool != nil && p.Pool.DeletionTimestamp != nil && p.Live == 0 && p.Pool.Status.ScaleSet == nil && slices.Contains(p.Pool.Finalizers, Finalizer)
 }

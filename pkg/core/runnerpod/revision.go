@@ -16,6 +16,11 @@ import (
 // not the built pod, so that an upgrade of startline replaces no runner. A new field must be omitted when unset.
 func Revision(pool *v1alpha1.RunnerPool) string {
 	spec := &pool.Spec
+	if spec.GitHub.ScaleSet != nil {
+		// Labels and group belong to the set, not to its runners.
+		spec = new(*spec)
+		spec.Labels, spec.GitHub.RunnerGroup = nil, ""
+	}
 	hash := sha256.New()
 	// Neither plain data nor a hash can make the encoder fail.
 	_ = json.NewEncoder(hash).Encode(struct {

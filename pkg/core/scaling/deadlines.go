@@ -58,6 +58,8 @@ func (c *count) missedDeadline(r *record.Runner) (record.Reason, string) {
 	switch {
 	case r.Phase == v1alpha1.RunnerRequested:
 		return "", ""
+	case c.inOtherSet(r):
+		return record.Replaced, "the pool has moved to another scale set"
 	case !r.UnlistedAt.IsZero():
 		return record.Dropped, "GitHub removed the runner's registration"
 	case r.Phase == v1alpha1.RunnerStarting:

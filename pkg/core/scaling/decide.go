@@ -28,8 +28,10 @@ type count struct {
 	templateErr error
 
 	runners supply
-	jobs    demand
-	target  int
+	jobs    jobQueue
+	// set is nil unless the pool is a scale set.
+	set    *setDemand
+	target int
 	// trouble is why runners cannot start, or nil.
 	trouble *trouble
 }
@@ -45,11 +47,13 @@ func Decide(in Input) Decision {
 	taken := c.matchJobs()
 	c.countRunners(taken)
 	c.countJobs()
+	c.countScaleSet(taken)
 	c.retireOverdue(taken)
 	c.findHeldJobs()
 	c.expect()
 	c.chooseTarget()
 	c.diagnose()
+	c.keepProbe()
 	c.create()
 	c.retireUnconfined()
 	c.retireSurplus()
@@ -59,6 +63,7 @@ func Decide(in Input) Decision {
 	usable, outOfNodes := c.usableRunners()
 	c.findOverflow(usable, outOfNodes)
 	c.Room = c.room(usable, outOfNodes)
+	c.offerCapacity(usable, outOfNodes)
 	c.report()
 	return c.Decision
 }

@@ -40,6 +40,8 @@ type Decision struct {
 	Held []*v1alpha1.WorkflowJob
 	// Untaken lists the queued jobs, oldest first, that this pool's idle runners have had time to take.
 	Untaken []*v1alpha1.WorkflowJob
+	// Gone lists the open records of a scale set's jobs that have ended with no entry to say so.
+	Gone []*v1alpha1.WorkflowJob
 	// Inspect is a runner whose trouble, if it has any, shows only in its pod's Events or its log, or nil.
 	Inspect *record.Runner
 	// BackingOff is true while the pool creates at most one runner at a time, because runners have failed to start.

@@ -6,8 +6,8 @@ import (
 	"startline.dev/startline/pkg/core/record"
 )
 
-// demand is what the jobs' records add up to.
-type demand struct {
+// jobQueue is what the jobs' records add up to.
+type jobQueue struct {
 	// waiting are the queued jobs that the pool can serve. Those that GitHub holds back move to Held.
 	waiting []*v1alpha1.WorkflowJob
 	// misfits were given to this pool before it stopped fitting them.
@@ -26,7 +26,7 @@ func (c *count) countJobs() {
 		if claimedAt, claimed := c.runners.claims[job.Name]; claimed && !claimedAt.Before(queuedAt) {
 			continue
 		}
-		if pool.Fit(&job.Spec) != placement.Fits {
+		if job.Spec.ScaleSetJob == "" && pool.Fit(&job.Spec) != placement.Fits {
 			d.misfits = append(d.misfits, job)
 			continue
 		}
@@ -44,6 +44,9 @@ func (c *count) countJobs() {
 // queued is the demand from the named repositories, or from all: held jobs count as one, and each
 // unexplained runner has probably taken one.
 func (c *count) queued(repositories []string) int {
+	if c.set != nil {
+		return c.set.Queued
+	}
 	n := listed(c.jobs.waiting, repositories) + min(listed(c.Held, repositories), 1)
 	return max(n-c.runners.unexplained, 0)
 }
@@ -57,5 +60,8 @@ func listed(jobs []*v1alpha1.WorkflowJob, repositories []string) int {
 
 // offsetByExits is how many queued jobs are left out of the demand only because of unexplained runners.
 func (c *count) offsetByExits() int {
+	if c.set != nil {
+		return c.set.Keep - c.set.Queued
+	}
 	return min(c.runners.unexplained, len(c.jobs.waiting)+min(len(c.Held), 1))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -62,6 +63,8 @@ func (c *count) readinessProblem() *v1alpha1.Problem {
 		return &v1alpha1.Problem{Reason: ReasonPaused, Cause: "The pool starts no runner until spec.paused is false."}
 	case c.trouble != nil:
 		return &c.trouble.Problem
+	case c.set != nil && c.Status.ScaleSet.Problem != nil:
+		return new(*c.Status.ScaleSet.Problem)
 	case c.policyErr != nil:
 		return &v1alpha1.Problem{Reason: ReasonInvalidPolicy, Cause: c.policyErr.Error(), Fix: "Until it is corrected, the pool scales without that entry."}
 	case access == nil:
@@ -90,6 +93,7 @@ func (c *count) setCondition(kind string, status metav1.ConditionStatus, reason,
 func (c *count) binding(before, after *v1alpha1.RunnerPoolStatus) bool {
 	a, b := before.Scaling, after.Scaling
 	return before.ObservedGeneration != after.ObservedGeneration ||
+		before.Capacity != after.Capacity || !equality.Semantic.DeepEqual(before.Demand, after.Demand) ||
 		c.stepped() && before.Target != after.Target ||
 		!a.LastStepAt.Equal(b.LastStepAt) || !a.HeldUpTo.Equal(b.HeldUpTo) || !a.ForgivenUpTo.Equal(b.ForgivenUpTo) ||
 		!slices.EqualFunc(before.Conditions, after.Conditions, func(a, b metav1.Condition) bool {

@@ -118,7 +118,7 @@ func (c *count) noteHistory(r *record.Runner, job *v1alpha1.WorkflowJob) {
 	}
 
 	switch {
-	case !c.current(r):
+	case !c.current(r) || c.inOtherSet(r):
 	case job == nil && r.FailedToStart():
 		if !covers(c.Status.Scaling.ForgivenUpTo, r.RetiredAt) {
 			s.failures = append(s.failures, r)

@@ -64,7 +64,7 @@ func (c *count) largestWish(last int, mayStepUp, mayStepDown bool) (largest wish
 	for _, m := range c.metrics {
 		w := m.wish(m, load{last: last, busy: c.runners.busy, queued: c.queued(m.repositories), standby: c.limits.MinRunners, expected: c.Expected})
 		if m.stepped {
-			if w.runners < last && len(c.jobs.waiting) > 0 {
+			if w.runners < last && len(c.jobs.waiting)+c.setQueued() > 0 {
 				w = wish{last, "no step down while a job is queued"}
 			}
 			if w.runners > last && !mayStepUp || w.runners < last && !mayStepDown {
