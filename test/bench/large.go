@@ -61,7 +61,7 @@ func (p *product) measureFunctions(ctx context.Context, memory byProcess, cold *
 	if err := p.AwaitQuiet(ctx); err != nil {
 		return err
 	}
-	if err := p.notePeakMemory(memory); err != nil {
+	if err := p.notePeakMemory(memory, functions...); err != nil {
 		return err
 	}
 	took, err := p.slowestColdStart(ctx)

@@ -22,11 +22,7 @@ func (b *bench) life(ctx context.Context) error {
 				return err
 			}
 			before := len(p.GitHub.Calls())
-			p.QueueJobs(p.pools[0], jobs, time.Second)
-			err := poll(ctx, 200*time.Millisecond, func() bool {
-				left, err := p.Monitor.Leftovers(ctx)
-				return err == nil && len(left)+len(p.Monitor.Unfinished()) == 0
-			})
+			err := p.runJobs(ctx, jobs, time.Second)
 			calls.add(float64(len(p.GitHub.Calls())-before) / jobs)
 			return err
 		})
@@ -38,6 +34,15 @@ func (b *bench) life(ctx context.Context) error {
 	b.judge("start to first answer, slowest", cold, "s", 0.5)
 	b.judgeMemory(memory, 40)
 	return nil
+}
+
+// runJobs returns once nothing is left of n jobs of the given length.
+func (p *product) runJobs(ctx context.Context, n int, length time.Duration) error {
+	p.QueueJobs(p.pools[0], n, length)
+	return poll(ctx, 200*time.Millisecond, func() bool {
+		left, err := p.Monitor.Leftovers(ctx)
+		return err == nil && len(left)+len(p.Monitor.Unfinished()) == 0
+	})
 }
 
 // paced runs a burst on the default settings, with nodes, under GitHub's documented limits.

@@ -33,6 +33,10 @@ type part struct {
 }
 
 var parts = []part{
+	{"set-burst", (*bench).setBurst},
+	{"set-scale", (*bench).setScale},
+	{"set-idle", (*bench).setIdle},
+	{"writes", (*bench).writes},
 	{"burst", (*bench).burst},
 	{"standby", (*bench).standby},
 	{"life", (*bench).life},
@@ -43,12 +47,12 @@ var parts = []part{
 
 func main() {
 	b := &bench{}
-	only := flag.String("only", "burst,standby,life,scale,pools,paced", "the parts to run")
+	only := flag.String("only", "set-burst,set-scale,set-idle,writes,burst,standby,life,scale,pools,paced", "the parts to run")
 	plotFile := flag.String("plot", "", "write pods over time to this SVG file")
 	flag.IntVar(&b.rounds, "rounds", 5, "rounds of each measure of up to 400 runners")
 	flag.IntVar(&b.largeRounds, "large-rounds", 3, "rounds of each measure of thousands of runners")
 	flag.StringVar(&b.binary, "binary", "", "a startline program to measure, instead of building one")
-	flag.StringVar(&b.profile, "profile", "", "write a CPU profile of the API server in a burst of 4,000 to this file")
+	flag.StringVar(&b.profile, "profile", "", "write a CPU profile of the API server in a large burst to this file")
 	flag.Parse()
 	if err := b.run(strings.Split(*only, ","), *plotFile); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

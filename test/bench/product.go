@@ -20,14 +20,16 @@ const (
 	noLimit    = 10_000
 )
 
-// product is a fresh install of five processes, with ready pools.
+// product is a fresh install, with a process for each role, with ready pools.
 type product struct {
 	*world.Install
 	*observer
 	pools []string
+	// source is the role that brings the jobs.
+	source world.Role
 }
 
-// withProduct runs a measure on an install of its own.
+// withProduct runs a measure on an install of its own. With no webhook, its pools are scale sets.
 func (b *bench) withProduct(ctx context.Context, options world.Options, pools int, measure func(*product) error) (err error) {
 	options.ControlPlane, options.Processes, options.Binary = b.cluster, true, b.binary
 	options.MonitorOff, options.DiscardEventData, options.GitHub.Latency = true, true, githubLatency
@@ -36,15 +38,21 @@ func (b *bench) withProduct(ctx context.Context, options world.Options, pools in
 		return err
 	}
 	defer p.Stop()
-	// The world's ingress would spend the shared CPUs on what is no part of the product.
-	p.GitHub.SetWebhook(simgithub.Hook{URL: p.Services.Replicas(world.Source)[0].URL, Secret: p.WebhookSecret})
+	changes := []world.PoolChange{world.MaxRunners(noLimit)}
+	if p.source = world.Source; options.NoWebhook {
+		p.source, changes = world.Listen, append(changes, world.ScaleSet())
+		p.GitHub.SetPollLatency(pollLatency)
+	} else {
+		// The world's ingress would spend the shared CPUs on what is no part of the product.
+		p.GitHub.SetWebhook(simgithub.Hook{URL: p.Services.Replicas(world.Source)[0].URL, Secret: p.WebhookSecret})
+	}
 	if p.observer, err = observe(ctx, b.cluster, p.Namespace); err != nil {
 		return err
 	}
 	defer p.stop()
 	for i := range pools {
 		p.pools = append(p.pools, fmt.Sprint("pool-", i))
-		if err := p.Kube.Create(ctx, p.NewPool(p.pools[i], world.MaxRunners(noLimit))); err != nil {
+		if err := p.Kube.Create(ctx, p.NewPool(p.pools[i], changes...)); err != nil {
 			return err
 		}
 	}
@@ -66,7 +74,7 @@ func (p *product) awaitPools(ctx context.Context) error {
 		var pools v1alpha1.RunnerPoolList
 		return p.Kube.List(ctx, &pools, client.InNamespace(p.Namespace)) == nil && !slices.ContainsFunc(pools.Items, func(pool v1alpha1.RunnerPool) bool {
 			return !meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionReady)
-		})
+		}) && !slices.ContainsFunc(p.GitHub.ScaleSets(), func(set simgithub.ScaleSet) bool { return set.Capacity == 0 })
 	})
 	if err != nil {
 		return fmt.Errorf("waiting for the pools: %w", err)
@@ -74,7 +82,7 @@ func (p *product) awaitPools(ctx context.Context) error {
 	return p.AwaitQuiet(ctx)
 }
 
-// queue spreads n jobs over the pools, with their webhooks 1 ms apart.
+// queue spreads n jobs over the pools, 1 ms apart.
 func (p *product) queue(n int) {
 	start := time.Now()
 	for i := range n {

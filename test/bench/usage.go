@@ -18,9 +18,9 @@ type byProcess map[string]sample
 
 func (m byProcess) add(name string, value float64) { m[name] = append(m[name], value) }
 
-// notePeakMemory adds each function's highest resident size so far, in MiB. It needs Linux.
-func (p *product) notePeakMemory(memory byProcess) error {
-	for _, role := range functions {
+// notePeakMemory adds each role's highest resident size so far, in MiB. It needs Linux.
+func (p *product) notePeakMemory(memory byProcess, roles ...world.Role) error {
+	for _, role := range roles {
 		process, err := procfs.NewProc(p.Services.Replicas(role)[0].PID)
 		if err != nil {
 			return err
@@ -72,7 +72,7 @@ func cpuSeconds(pids map[string]int) (map[string]float64, error) {
 // jobsWithCPU times a burst of n jobs, and charges its CPU.
 func (b *bench) jobsWithCPU(ctx context.Context, p *product, n int, cpu byProcess) (timing, error) {
 	pids := map[string]int{}
-	for _, role := range []world.Role{world.Source, world.Score, world.Provision} {
+	for _, role := range []world.Role{p.source, world.Score, world.Provision} {
 		pids[string(role)] = p.Services.Replicas(role)[0].PID
 	}
 	return b.chargeCPU(cpu, n, pids, func() (timing, error) { return p.jobs(ctx, n) })
