@@ -105,8 +105,10 @@ func Convert(in *Input, options Options) (Result, error) {
 	if len(units) == 0 && !general.blocked() {
 		general.add(Missing, "", "the input has no RunnerDeployment, RunnerSet, AutoscalingRunnerSet or chart values")
 	}
-	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil }) {
+	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil && p.Pool.ScaleSetName() == "" }) {
 		general.add(ToDo, "", "send GitHub's workflow_job webhook to startline, and let the credential read Actions; without the webhook, jobs wait for a sweep")
+	}
+	if slices.ContainsFunc(result.Pools, func(p Pool) bool { return p.Pool != nil }) {
 		if !im.namespaces.Equal(sets.New(manifests.DefaultRunnerNamespace)) {
 			general = append(general, Note{Kind: ToDo, Message: "see that the install serves the pools' namespace, beside any others. With Helm, list these in runnerNamespaces; without it", Command: im.installCommand()})
 		}

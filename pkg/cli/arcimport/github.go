@@ -48,6 +48,8 @@ func (c *conversion) setURL(path, raw string) {
 	_, place, _ := strings.Cut(c.scope.Path(), "/")
 	if c.scope.Enterprise != "" {
 		place = c.scope.Path()
+	}
+	if c.scope.Enterprise != "" && c.pool.Spec.GitHub.ScaleSet == nil {
 		c.notes.add(ToDo, path, "list the pool's repositories in searchRepositories, or a job whose webhook is lost is not found: GitHub cannot list an enterprise's jobs")
 	}
 	c.pool.Spec.GitHub.URL = c.scope.Web() + "/" + place
@@ -64,6 +66,8 @@ func (c *conversion) setGroup(spec *fields, key string) {
 	case group == "" || strings.EqualFold(group, "default"):
 	case c.scope.Repository != "":
 		spec.note(Dropped, key, "a repository's runners have no group; for one, make github.url the organisation and list the repository in repositories")
+	case c.pool.Spec.GitHub.ScaleSet != nil:
+		c.pool.Spec.GitHub.RunnerGroup = group
 	default:
 		c.pool.Spec.GitHub.RunnerGroup, c.pool.Spec.AcceptUnlabeledJobs = group, true
 		spec.note(Changed, key, "the group must exist, and the credential must be able to read it. acceptUnlabeledJobs is on for jobs that name "+

@@ -22,7 +22,7 @@ func (c *conversion) noteBudget() {
 	case maximum == nil:
 	case *maximum == 0:
 		c.notes.add(ToDo, "RunnerPool spec.maxRunners", "is 0, so the pool runs no job until you raise it")
-	case *maximum > registrationsPerMinute:
+	case *maximum > registrationsPerMinute && c.pool.Spec.GitHub.ScaleSet == nil:
 		minutes := (*maximum + registrationsPerMinute - 1) / registrationsPerMinute
 		c.notes.add(Changed, "RunnerPool spec.maxRunners", "one credential registers %d runners a minute, so the last of a burst of %d waits about %d min; "+
 			"with %d Apps in github.credentials, none waits", registrationsPerMinute, *maximum, minutes-1, minutes)

@@ -2,6 +2,7 @@ package arcimport
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,13 +75,14 @@ func (c *conversion) convertValues(release *source, values *fields) {
 
 // readScaleSetSpec reads what the chart's values and the object spell alike.
 func (c *conversion) readScaleSetSpec(spec *fields) {
+	c.adoptScaleSet(spec)
 	c.setURL(spec.path("githubConfigUrl"), take[string](spec, "githubConfigUrl"))
 	c.setGroup(spec, "runnerGroup")
 	c.pool.Spec.MinRunners = ptr.Deref(readCount(spec, "minRunners"), 0)
 	c.setMaximum(spec, "maxRunners", readCount(spec, "maxRunners"))
 	c.readProxy(spec.object("proxy"))
-	spec.drop("startline has no listener; its own services are set in its manifests", "listenerTemplate")
-	spec.drop("startline has no listener; install with --exporter for metrics, and rename them in your dashboards", "listenerMetrics")
+	spec.drop("one listener serves all pools, and is set in startline's manifests or chart", "listenerTemplate")
+	spec.drop("startline has other metrics; install with --exporter for metrics, and rename them in your dashboards", "listenerMetrics")
 
 	template := spec.object("template")
 	c.readPodMetadata(template.object("metadata"))
@@ -95,6 +97,21 @@ func (c *conversion) readScaleSetSpec(spec *fields) {
 		if container.WorkingDir != "" {
 			c.notes.add(Changed, containerPath(container, "workingDir"), "does not move the work folder, which is %s; mount a volume there instead", workDir)
 		}
+	}
+}
+
+var scaleSetName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$`)
+
+// adoptScaleSet makes the pool take over the set whose name is its first label.
+func (c *conversion) adoptScaleSet(spec *fields) {
+	switch name := c.pool.Spec.Labels[0]; {
+	case name == "": // It is reported as missing.
+	case !scaleSetName.MatchString(name):
+		spec.note(Changed, "runnerScaleSetName", "is no name that a pool's scale set can have, so the pool has it as a label, and needs the webhook")
+	default:
+		c.pool.Spec.GitHub.ScaleSet = &v1alpha1.ScaleSet{Name: name}
+		c.notes.add(ToDo, "", "the pool adopts the scale set %s with its queued jobs, and waits while ARC holds it. Do not uninstall ARC's release "+
+			"to hand it over, which deletes the set: see docs/migrating-from-arc.md", name)
 	}
 }
 

@@ -40,7 +40,7 @@ template:
 	pool := poolOf(t, result)
 	wantYAML(t, pool.ObjectMeta, "{name: linux-big, namespace: runners, labels: {team: ci}}")
 	wantYAML(t, pool.Spec, `
-github: {url: "https://acme.ghe.com/acme", credentials: [linux-big-gha-rs-github-secret]}
+github: {url: "https://acme.ghe.com/acme", credentials: [linux-big-gha-rs-github-secret], scaleSet: {name: Linux_Big}}
 labels: [Linux_Big, big]
 minRunners: 2
 maxRunners: 30
@@ -100,18 +100,31 @@ func TestScaleSetMaximum(t *testing.T) {
 		want         int32
 		none, budget bool
 	}{
-		{"", 1000, true, true},
-		{"maxRunners: 2147483647", 1000, true, true},
-		{"minRunners: 1200", 1200, true, true},
+		{"", 1000, true, false},
+		{"maxRunners: 2147483647", 1000, true, false},
+		{"minRunners: 1200", 1200, true, false},
 		{"maxRunners: 0", 0, false, false},
-		{"maxRunners: 180", 180, false, false},
-		{"maxRunners: 181", 181, false, true},
+		{"maxRunners: 181", 181, false, false},
+		// A name with a space makes a webhook pool, which registers through REST.
+		{"runnerScaleSetName: a b, maxRunners: 180", 180, false, false},
+		{"runnerScaleSetName: a b, maxRunners: 181", 181, false, true},
 	} {
 		result := convert(t, scaleSet("arc", test.spec), options{})
 		got, report := *poolOf(t, result).Spec.MaxRunners, unwrapped(result.Report())
 		if got != test.want || strings.Contains(report, "there is no maximum") != test.none || strings.Contains(report, "180 runners a minute") != test.budget {
 			t.Errorf("%s: got %d:\n%s", test.spec, got, report)
 		}
+	}
+}
+
+func TestAScaleSetIsAdoptedUnderItsOwnName(t *testing.T) {
+	result := convert(t, scaleSet("arc", "runnerScaleSetName: Big_1, runnerGroup: red"), options{Name: "renamed"})
+	pool := poolOf(t, result)
+	if spec := pool.Spec; pool.Name != "renamed" || pool.ScaleSetName() != "Big_1" || spec.GitHub.RunnerGroup != "red" || spec.AcceptUnlabeledJobs {
+		t.Errorf("got\n%s", result.Manifests())
+	}
+	if wantNotes(t, result, "adopts the scale set Big_1", "which deletes the set"); strings.Contains(result.Report(), "webhook") {
+		t.Errorf("a scale set needs no webhook:\n%s", result.Report())
 	}
 }
 
