@@ -88,6 +88,11 @@ spec:
                 description: acceptUnlabeledJobs lets the pool serve jobs that name
                   only a runner group, which arrive with no labels.
                 type: boolean
+              allowEviction:
+                description: |-
+                  allowEviction lets kubectl drain and node upgrades evict the pool's pods, which fails their jobs.
+                  By default a PodDisruptionBudget makes them wait.
+                type: boolean
               caBundle:
                 description: caBundle names PEM certificates, in a ConfigMap of the
                   pool's namespace, that the runners trust.
@@ -170,6 +175,28 @@ spec:
                   message: 'is immutable: create another pool instead'
                   rule: has(self.scaleSet) == has(oldSelf.scaleSet) && (!has(self.scaleSet)
                     || self.scaleSet == oldSelf.scaleSet)
+              keepFailedPods:
+                description: keepFailedPods keeps the pods of failed runners for a
+                  while, for kubectl logs and describe.
+                properties:
+                  count:
+                    default: 3
+                    description: count is how many of the newest stay.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  duration:
+                    default: 1h
+                    description: duration is how long each stays.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero and up to 24h, such as
+                        90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(h|m|s|ms|us|µs|ns))+)$')
+                        && duration(self) > duration('0s') && duration(self) <= duration('24h')
+                type: object
               labels:
                 description: |-
                   labels are the runners' labels. A job fits if the pool has all of the job's labels, in any letter case.
@@ -181,6 +208,14 @@ spec:
                 maxItems: 100
                 minItems: 1
                 type: array
+              maxReruns:
+                description: |-
+                  maxReruns is how often a job is run again after the cluster has killed its runner: by eviction, or
+                  with a lost node. It needs the permission Actions: write.
+                format: int32
+                maximum: 10
+                minimum: 0
+                type: integer
               maxRunners:
                 default: 100
                 description: maxRunners beats every other setting; 0 means no runners.

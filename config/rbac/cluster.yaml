@@ -44,7 +44,7 @@ metadata:
   name: startline-reap
 rules:
   - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [get, list]}
-  - {apiGroups: [startline.dev], resources: [ephemeralrunners], verbs: [get, create, update]}
+  - {apiGroups: [startline.dev], resources: [ephemeralrunners], verbs: [get, list, create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -64,6 +64,8 @@ rules:
   - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [get, list]}
   - {apiGroups: [startline.dev], resources: [runnerpools/status], verbs: [update]}
   - {apiGroups: [startline.dev], resources: [ephemeralrunners], verbs: [get, list, update, delete]}
+  # To see which nodes are being drained.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,6 +9,7 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -73,6 +74,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [secrets], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

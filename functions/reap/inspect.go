@@ -68,6 +68,9 @@ func (a *attempt) activityAtGitHub(ctx context.Context) podstate.Activity {
 		return activity
 	}
 	for _, named := range a.Jobs {
+		if named.Spec.ID == 0 {
+			continue // A scale set's job has no id in the REST API.
+		}
 		switch job, _ := a.clients.Job(ctx, target, named.Spec.Repository, named.Spec.ID); {
 		case job == nil || job.RunnerName != a.Runner.Name:
 		case job.Status == webhook.InProgress:

@@ -81,7 +81,14 @@ func (r *Reaper) reap(ctx context.Context, ref events.Ref) error {
 		}
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String(), "job", runner.Job)
-	return (&attempt{Reaper: r, Facts: removal.Facts{Now: r.Clock.Now(), Runner: runner, Pod: pod}}).run(ctx)
+	a := &attempt{Reaper: r, Facts: removal.Facts{Now: r.Clock.Now(), Runner: runner, Pod: pod}}
+	if !runner.Live() && runner.Rerun == record.RerunPending {
+		// sweep repeats this event for as long as the job's run lasts, mostly with nothing left to remove.
+		if err = a.rerunJob(ctx); pod == nil && !runner.Leftover {
+			return err
+		}
+	}
+	return errors.Join(err, a.run(ctx))
 }
 
 // findPod is nil unless there is a pod of that name and it is ours.
@@ -147,14 +154,26 @@ func (r *Reaper) deleteSecretIfOurs(ctx context.Context, ref events.Ref) error {
 	return nil
 }
 
+// poolOf is nil if the runner's pool is gone, even if another has taken its name.
+func (r *Reaper) poolOf(ctx context.Context, runner *record.Runner) (*v1alpha1.RunnerPool, error) {
+	pool, err := kube.Find(ctx, r.Kube.Pools(runner.Namespace), runner.Pool)
+	if err != nil {
+		return nil, fmt.Errorf("reading the pool: %w", err)
+	}
+	if pool == nil || record.Prefix(pool) != runner.Prefix() {
+		return nil, nil
+	}
+	return pool, nil
+}
+
 // targetOf says where a runner is registered: with its pool's credentials, and the one that made it.
 func (r *Reaper) targetOf(ctx context.Context, runner *record.Runner) (github.Target, error) {
 	target := github.Target{Namespace: runner.Namespace, URL: runner.GitHubURL, ScaleSet: runner.ScaleSetID != 0}
-	pool, err := kube.Find(ctx, r.Kube.Pools(runner.Namespace), runner.Pool)
+	pool, err := r.poolOf(ctx, runner)
 	if err != nil {
-		return target, fmt.Errorf("reading the pool: %w", err)
+		return target, err
 	}
-	if pool != nil && record.Prefix(pool) == runner.Prefix() {
+	if pool != nil {
 		target = github.TargetOf(pool)
 	} else if target.URL == "" {
 		remembered, err := r.clients.Remembered(ctx, runner.Prefix())

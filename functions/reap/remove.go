@@ -22,17 +22,22 @@ const hooksLabel = "runner-pod"
 // delete removes what the runner has in the cluster, and frees its slot. A registration that GitHub
 // will not release yet is left to sweep.
 func (a *attempt) delete(ctx context.Context) error {
-	if err := a.deleteObjects(ctx); err != nil {
+	if err := a.recordFailure(ctx); err != nil {
+		return err
+	}
+	keep, err := a.keepsPod(ctx)
+	if err == nil {
+		err = a.deleteObjects(ctx, keep)
+	}
+	if err != nil {
 		return err
 	}
 	mayBeRegistered := a.Runner.GitHubID != 0 || !a.Runner.ConflictAt.IsZero() || a.Runner.Leftover || !needsOperator(a.githubErr)
 	leftover, wasLive := mayBeRegistered && !a.Unregistered, a.Runner.Live()
-	err := a.updateRecord(ctx, func(r *record.Runner, now time.Time) bool {
-		if a.Pod != nil && a.Container().Ended {
-			podstate.Observe(r, a.Pod, now)
-		}
-		changed := r.Leftover != leftover
-		r.Leftover = leftover
+	err = a.updateRecord(ctx, func(r *record.Runner, now time.Time) bool {
+		a.observe(r, now)
+		changed := r.Leftover != leftover || r.PodKept != keep
+		r.Leftover, r.PodKept = leftover, keep
 		if leftover && r.GitHubURL == "" && len(a.target.Credentials) > 0 {
 			r.GitHubURL, r.Credential = a.target.URL, a.target.Credentials[0]
 		}
@@ -49,17 +54,20 @@ func (a *attempt) delete(ctx context.Context) error {
 	if wasLive {
 		logging.FromContext(ctx).Infow("removed a runner", "reason", a.Runner.Reason)
 	}
-	return errors.Join(a.Emit(ctx, events.PoolDue, a.Runner.PoolRef()), a.retryable())
+	if wasLive && keep {
+		err = a.trimKeptPods(ctx)
+	}
+	return errors.Join(err, a.Emit(ctx, events.PoolDue, a.Runner.PoolRef()), a.retryable())
 }
 
-func (a *attempt) deleteObjects(ctx context.Context) error {
+func (a *attempt) deleteObjects(ctx context.Context, keepPod bool) error {
 	namespace, name := a.Runner.Namespace, a.Runner.Name
 	if a.Runner.Hooks || a.Pod != nil && runnerpod.UsesHooks(a.Pod) {
 		if err := a.deleteWhatHooksMade(ctx, a.Runner.Ref(), a.Pod == nil || podstate.Lost(a.Pod, a.Now)); err != nil {
 			return err
 		}
 	}
-	if a.Pod != nil {
+	if a.Pod != nil && !keepPod {
 		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &a.Pod.UID}}
 		if podstate.Lost(a.Pod, a.Now) {
 			options.GracePeriodSeconds = new(int64(0))

@@ -40,7 +40,8 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, state *poolState) erro
 		return cmp.Or(s.poolWritten(ctx, pool, patched, err), errStale)
 	}
 	trusted := state.anchor == pool.Status.Anchor && s.Clock.Since(state.anchorSeenAt) < anchorTTL
-	if pool.Status.Anchor != "" && (len(p.Create) == 0 || trusted) {
+	edited := pool.Generation != pool.Status.ObservedGeneration
+	if pool.Status.Anchor != "" && !edited && (len(p.Create) == 0 || trusted) {
 		return nil
 	}
 	uid, err := s.ensureAnchor(ctx, pool)
@@ -50,6 +51,14 @@ func (s *Scorer) adopt(ctx context.Context, p *plan.Plan, state *poolState) erro
 	state.anchor, state.anchorSeenAt = uid, s.Clock.Now()
 	if uid != pool.Status.Anchor {
 		p.Status.Anchor, p.Binding = uid, true
+	}
+	if edited || uid != pool.Status.Anchor {
+		anchored := *pool.RunnerPool
+		anchored.Status.Anchor = uid
+		// A pool works without its budget, so a failure holds no runner back.
+		if err := s.Kube.SyncDisruptionBudget(ctx, &anchored); err != nil {
+			logging.FromContext(ctx).Warnw("a PodDisruptionBudget is left to sweep", "error", err)
+		}
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, needed 
 			failures++
 		}
 		switch {
-		case age < settled, needed[runner.Ref()], runner.Leftover && age < leftoverRetry:
+		case age < settled, needed[runner.Ref()], runner.Leftover && age < leftoverRetry, runner.Rerun == record.RerunPending:
 		case pool != nil && runner.Number() >= pool.Status.Floor:
 		case pool != nil && runner.Failed() && age < failureKept && failures <= maxFailuresKept:
 		default:
@@ -121,7 +121,8 @@ func expiredJobs(records record.Snapshot, now time.Time) []*v1alpha1.WorkflowJob
 		pools[record.PoolRef(pool).String()] = true
 	}
 	for _, runner := range records.Runners {
-		live[runner.Name] = runner.Live()
+		// A re-run needs the job's record to find its run.
+		live[runner.Name] = runner.Live() || runner.Rerun == record.RerunPending
 	}
 	return slices.DeleteFunc(slices.Clone(records.Jobs), func(job *v1alpha1.WorkflowJob) bool {
 		age := now.Sub(record.QueuedAt(job))

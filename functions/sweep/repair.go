@@ -12,6 +12,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/removal"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/batch"
@@ -97,6 +98,14 @@ func reminders(namespace string, records record.Snapshot, found contents, now ti
 	for name, pod := range found.pods {
 		orphans[name] = !live[name] && (pod.DeletionTimestamp == nil || podstate.Lost(pod, now))
 	}
+	for _, pool := range records.Pools {
+		if removal.KeepsPods(pool) {
+			kept, _ := removal.KeptPods(pool, records.Runners, now)
+			for _, runner := range kept {
+				delete(orphans, runner.Name)
+			}
+		}
+	}
 	for name := range found.secrets {
 		orphans[name] = orphans[name] || !live[name] && record.IsTicket(name)
 	}
@@ -116,6 +125,7 @@ func remindersOf(runner *record.Runner, pod *corev1.Pod, hasSecret bool, now tim
 	case awaitsExit(runner):
 		return nil
 	case runner.Phase == v1alpha1.RunnerRetiring && slow(runner.RetiredAt, now),
+		!runner.Live() && runner.Rerun == record.RerunPending,
 		runner.Leftover && now.Sub(runner.FinishedAt) < leftoverRetry:
 		return []reminder{{events.RunnerRetired, runner.Ref()}}
 	case runner.Ending():

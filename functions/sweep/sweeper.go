@@ -63,7 +63,7 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	var findings resync.Findings
 	var resyncing sync.WaitGroup
 	resyncing.Go(func() { findings = resync.Run(ctx, s.clients, records, s.Clock.Now(), readUntil) })
-	err = s.repair(ctx, records)
+	err = errors.Join(s.repair(ctx, records), s.syncBudgets(ctx, records.Pools), s.leaveDrainedNodes(ctx, records.Runners))
 	if usageErr == nil {
 		usageErr = s.countUsage(ctx, history, records)
 	}

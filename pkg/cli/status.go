@@ -147,6 +147,7 @@ func (p *page) pools(pools []overview.Pool) {
 		if !pool.Ready {
 			p.paragraph(yellow, "  "+pool.Reason+": ", plain, pool.Message)
 		}
+		p.crash(pool.LastCrash)
 	}
 }
 

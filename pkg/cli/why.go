@@ -95,6 +95,7 @@ func (p *page) report(r explain.Report) {
 	for _, note := range r.Notes {
 		p.paragraph(faint, "Note   ", plain, note)
 	}
+	p.crash(r.LastCrash)
 }
 
 // timeline counts from the first stage that has a time. A standby runner's stages come before it.

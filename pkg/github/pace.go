@@ -10,7 +10,7 @@ import (
 // Endpoint is a kind of call that GitHub budgets by itself.
 type Endpoint int
 
-// The kinds of call. Removing also stands for the rare writes to a runner group.
+// The kinds of call. Removing also stands for the rare writes to a runner group, and for re-runs.
 const (
 	Reading Endpoint = iota
 	Registering

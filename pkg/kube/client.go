@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -20,15 +21,17 @@ import (
 
 // Typed clients for one namespace, or for all if it is empty.
 type (
-	Pools      = gentype.ClientWithList[*v1alpha1.RunnerPool, *v1alpha1.RunnerPoolList]
-	Runners    = gentype.ClientWithList[*v1alpha1.EphemeralRunner, *v1alpha1.EphemeralRunnerList]
-	Jobs       = gentype.ClientWithList[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJobList]
-	Pods       = gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
-	Secrets    = gentype.ClientWithList[*corev1.Secret, *corev1.SecretList]
-	ConfigMaps = gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList]
-	Events     = gentype.ClientWithList[*corev1.Event, *corev1.EventList]
-	Leases     = gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList]
-	BatchJobs  = gentype.ClientWithList[*batchv1.Job, *batchv1.JobList]
+	Pools             = gentype.ClientWithList[*v1alpha1.RunnerPool, *v1alpha1.RunnerPoolList]
+	Runners           = gentype.ClientWithList[*v1alpha1.EphemeralRunner, *v1alpha1.EphemeralRunnerList]
+	Jobs              = gentype.ClientWithList[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJobList]
+	Pods              = gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
+	Secrets           = gentype.ClientWithList[*corev1.Secret, *corev1.SecretList]
+	ConfigMaps        = gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList]
+	Events            = gentype.ClientWithList[*corev1.Event, *corev1.EventList]
+	Leases            = gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList]
+	Nodes             = gentype.ClientWithList[*corev1.Node, *corev1.NodeList]
+	DisruptionBudgets = gentype.ClientWithList[*policyv1.PodDisruptionBudget, *policyv1.PodDisruptionBudgetList]
+	BatchJobs         = gentype.ClientWithList[*batchv1.Job, *batchv1.JobList]
 )
 
 // Client reaches one API server.
@@ -37,14 +40,14 @@ type Client struct {
 	Config *rest.Config
 	HTTP   *http.Client
 
-	core, coordination, batch, startline rest.Interface
-	parameters                           runtime.ParameterCodec
+	core, coordination, batch, policy, startline rest.Interface
+	parameters                                   runtime.ParameterCodec
 }
 
 // New makes a client with no client-side throttle: the API server's priority and fairness does that job.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, batchv1.AddToScheme, v1alpha1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, batchv1.AddToScheme, policyv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -61,6 +64,7 @@ func New(config *rest.Config) (*Client, error) {
 		corev1.SchemeGroupVersion:         &c.core,
 		coordinationv1.SchemeGroupVersion: &c.coordination,
 		batchv1.SchemeGroupVersion:        &c.batch,
+		policyv1.SchemeGroupVersion:       &c.policy,
 		v1alpha1.GroupVersion:             &c.startline,
 	} {
 		group := rest.CopyConfig(config)
@@ -119,6 +123,16 @@ func (c *Client) Events(namespace string) *Events {
 // Leases reaches Leases.
 func (c *Client) Leases(namespace string) *Leases {
 	return gentype.NewClientWithList("leases", c.coordination, c.parameters, namespace, blank[coordinationv1.Lease], blank[coordinationv1.LeaseList])
+}
+
+// Nodes reaches nodes.
+func (c *Client) Nodes() *Nodes {
+	return gentype.NewClientWithList("nodes", c.core, c.parameters, "", blank[corev1.Node], blank[corev1.NodeList])
+}
+
+// DisruptionBudgets reaches PodDisruptionBudgets.
+func (c *Client) DisruptionBudgets(namespace string) *DisruptionBudgets {
+	return gentype.NewClientWithList("poddisruptionbudgets", c.policy, c.parameters, namespace, blank[policyv1.PodDisruptionBudget], blank[policyv1.PodDisruptionBudgetList])
 }
 
 // BatchJobs reaches Kubernetes Jobs, which the container hooks make.

@@ -65,7 +65,7 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) error {
 	})
 }
 
-// StartControllerManager starts the real garbage collector and the namespace, resource quota and
+// StartControllerManager starts the real garbage collector and the disruption, namespace, resource quota and
 // service account controllers, unless they run already. They act on the whole control plane until
 // it stops. The error is ErrNoControllerManager if the program is not installed.
 func (c *ControlPlane) StartControllerManager(ctx context.Context) error {
@@ -84,7 +84,7 @@ func (c *ControlPlane) StartControllerManager(ctx context.Context) error {
 	}
 	process, err := c.run(program,
 		"--kubeconfig="+kubeconfig,
-		"--controllers=garbagecollector,namespace,resourcequota,serviceaccount",
+		"--controllers=disruption,garbagecollector,namespace,resourcequota,serviceaccount",
 		"--leader-elect=false",
 		"--secure-port=0",
 		"--kube-api-qps=200",

@@ -35,7 +35,7 @@ func (s *Server) shown(at time.Time) bool {
 }
 
 func (s *Server) shownJobs(r *run) []*job {
-	return filtered(r.jobs, func(j *job) bool { return s.shown(j.QueuedAt) })
+	return filtered(r.attemptJobs(), func(j *job) bool { return s.shown(j.QueuedAt) })
 }
 
 func (s *Server) shownState(j *job) JobState {
@@ -78,7 +78,7 @@ func (s *Server) describeRun(r *run) runJSON {
 	path := fmt.Sprintf("/actions/runs/%d", r.id)
 	api := s.site.repositoryAPI(r.repository) + path
 	result := runJSON{
-		ID: r.id, Name: r.workflow, Number: r.number, Attempt: 1, Event: "push", HeadBranch: r.branch,
+		ID: r.id, Name: r.workflow, Number: r.number, Attempt: 1 + r.reruns, Event: "push", HeadBranch: r.branch,
 		HeadSHA: commit(r.id), Status: s.runState(r), URL: api, HTMLURL: s.site.page(r.repository) + path,
 		JobsURL: api + "/jobs", CreatedAt: timestamp(r.createdAt), UpdatedAt: timestamp(r.createdAt),
 		Repository: s.site.repository(r.repository),
@@ -161,6 +161,9 @@ func (s *Server) listJobs(c *call) reply {
 		return notFound()
 	}
 	jobs := s.shownJobs(r)
+	if c.query.Get("filter") == "all" {
+		jobs = append(filtered(r.jobs, func(j *job) bool { return j.reruns < r.reruns }), jobs...)
+	}
 	return ok(struct {
 		Total int       `json:"total_count"`
 		Jobs  []jobJSON `json:"jobs"`

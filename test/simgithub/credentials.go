@@ -24,11 +24,13 @@ const (
 	ManageRunners Permission = "runners"
 	// ReadActions covers runs and jobs.
 	ReadActions Permission = "actions"
+	// WriteActions covers re-runs.
+	WriteActions Permission = "actions:write"
 	// ManageHooks covers hooks and their deliveries.
 	ManageHooks Permission = "hooks"
 )
 
-var allPermissions = []Permission{ManageRunners, ReadActions, ManageHooks}
+var allPermissions = []Permission{ManageRunners, ReadActions, WriteActions, ManageHooks}
 
 type credential struct {
 	name        string // see Request.Credential

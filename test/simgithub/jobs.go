@@ -97,6 +97,7 @@ type job struct {
 	groupID    int64
 	groupName  string
 	approvedAt time.Time
+	reruns     int  // of its run, when it was made
 	admitted   bool // counts against its run's MaxParallel
 }
 
@@ -115,6 +116,7 @@ type run struct {
 	endedAt    time.Time // set by EndRun
 	jobs       []*job
 	open       int
+	reruns     int
 	admitted   int
 	backlog    []*job // held by MaxParallel
 }
@@ -238,8 +240,12 @@ func (s *Server) createJob(spec JobSpec) *job {
 	if !spec.NoPush {
 		s.push(repository)
 	}
-	r := s.runFor(repository, spec)
-	j := &job{spec: spec, repository: repository, run: r, wants: newLabelSet(spec.Labels), Job: Job{
+	return s.addJob(s.runFor(repository, spec), spec)
+}
+
+func (s *Server) addJob(r *run, spec JobSpec) *job {
+	repository := r.repository
+	j := &job{spec: spec, reruns: r.reruns, repository: repository, run: r, wants: newLabelSet(spec.Labels), Job: Job{
 		ID: s.nextID(), RunID: r.id, Repository: repository.path, Name: cmp.Or(spec.Name, "build"),
 		Labels: append([]string{}, spec.Labels...), State: JobQueued, QueuedAt: s.now, Hosted: spec.Hosted,
 	}}

@@ -102,7 +102,7 @@ func (w site) jobEvent(j *job, action string) jobEventJSON {
 func (w site) job(j *job, state JobState) jobJSON {
 	api := w.repositoryAPI(j.repository)
 	result := jobJSON{
-		ID: j.ID, RunID: j.RunID, WorkflowName: j.run.workflow, HeadBranch: j.run.branch, RunAttempt: 1,
+		ID: j.ID, RunID: j.RunID, WorkflowName: j.run.workflow, HeadBranch: j.run.branch, RunAttempt: 1 + j.reruns,
 		NodeID: nodeID("CR", j.ID), HeadSHA: commit(j.RunID), Status: state, Name: j.Name, Labels: j.Labels,
 		RunURL: fmt.Sprintf("%s/actions/runs/%d", api, j.RunID), URL: fmt.Sprintf("%s/actions/jobs/%d", api, j.ID),
 		HTMLURL: w.jobPage(j), CheckRunURL: fmt.Sprintf("%s/check-runs/%d", api, j.ID),

@@ -60,6 +60,8 @@ func (s *Server) routes() *http.ServeMux {
 	get(repoRoute+"/actions/runs/{id}", ReadActions, s.getRun)
 	get(repoRoute+"/actions/runs/{id}/jobs", ReadActions, s.listJobs)
 	get(repoRoute+"/actions/jobs/{id}", ReadActions, s.getJob)
+	add(http.MethodPost, repoRoute+"/actions/jobs/{id}/rerun", endpoint{handle: s.rerunJob, needs: WriteActions})
+	add(http.MethodPost, repoRoute+"/actions/runs/{id}/rerun-failed-jobs", endpoint{handle: s.rerunFailedJobs, needs: WriteActions})
 	add(http.MethodGet, "/rate_limit", endpoint{handle: s.getRateLimit, free: true})
 
 	for _, base := range []string{repoRoute, orgRoute} {

@@ -3,6 +3,7 @@ package simnodes
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func (w *worker) runRunner(env map[string]string) termination {
 		return exit
 	}
 	behavior := w.behavior()
-	w.prints(func() string { return behavior.Output })
+	w.prints(func() string { return os.Expand(behavior.Output, func(name string) string { return env[name] }) })
 	if behavior.CrashCode != 0 {
 		w.sleep(behavior.CrashAfter, nil)
 		return termination{code: behavior.CrashCode}

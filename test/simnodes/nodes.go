@@ -65,7 +65,7 @@ type Behavior struct {
 	FailingInit string
 	// CreateError, if set, is the reason for which the container runtime cannot make the runner's container.
 	CreateError string
-	// Output, if set, is all that the runner container prints.
+	// Output, if set, is all that the runner container prints, with $NAME filled in from its environment.
 	Output string
 	// CrashCode, if not 0, is the runner container's exit code after CrashAfter. It never connects.
 	CrashCode  int

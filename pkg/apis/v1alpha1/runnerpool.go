@@ -116,6 +116,16 @@ type RunnerPoolSpec struct {
 	Schedules []Schedule `json:"schedules,omitempty"`
 	// Paused lets running jobs finish, removes idle runners and creates none.
 	Paused bool `json:"paused,omitempty"`
+	// AllowEviction lets kubectl drain and node upgrades evict the pool's pods, which fails their jobs.
+	// By default a PodDisruptionBudget makes them wait.
+	AllowEviction bool `json:"allowEviction,omitempty"`
+	// MaxReruns is how often a job is run again after the cluster has killed its runner: by eviction, or
+	// with a lost node. It needs the permission Actions: write.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=10
+	MaxReruns int32 `json:"maxReruns,omitempty"`
+	// KeepFailedPods keeps the pods of failed runners for a while, for kubectl logs and describe.
+	KeepFailedPods *KeepFailedPods `json:"keepFailedPods,omitempty"`
 	// ContainerMode lets jobs run containers: dind or kubernetes.
 	ContainerMode ContainerMode `json:"containerMode,omitempty"`
 	// WorkVolumeClaim gives each runner a volume of its own as its work folder.

@@ -1,11 +1,9 @@
 package explain
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -13,7 +11,6 @@ import (
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/record"
-	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/webhook"
@@ -128,7 +125,7 @@ func (q *joinedJob) afterStart() Diagnosis {
 	name, conclusion := q.runnerName(), q.conclusion()
 	if r := q.runner; r != nil {
 		name = r.Name
-		if r.Failed() && r.Reason != record.Lingering && conclusion != "success" {
+		if (r.Failed() && r.Reason != record.Lingering || nodeSilent(r)) && conclusion != "success" {
 			return q.died(r)
 		}
 	}
@@ -165,19 +162,6 @@ func (q *joinedJob) conclusion() string {
 		return q.Record.Status.Conclusion
 	}
 	return ""
-}
-
-func (q *joinedJob) died(r *record.Runner) Diagnosis {
-	where := ""
-	if r.Node != "" {
-		where = " on node " + r.Node
-	}
-	how := strings.TrimPrefix(cmp.Or(r.Message, "no more is known"), string(r.Reason)+": ")
-	return Diagnosis{
-		Cause:   RunnerDied,
-		Message: fmt.Sprintf("The job's runner %s died%s (%s): %s", r.Name, where, r.Reason, text.Sentence(how)),
-		Fix:     scaling.Fix(r.Reason) + " The job needs to be run again.",
-	}
 }
 
 func (q *joinedJob) age(since time.Time) string {

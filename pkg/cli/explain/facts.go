@@ -91,6 +91,8 @@ type Report struct {
 	// Runner took the job or, while it is queued, is the next in line for it.
 	Runner   string  `json:"runner,omitempty"`
 	Timeline []Stage `json:"timeline"`
+	// LastCrash is of the pool that a queued job waits for.
+	LastCrash *overview.Crash `json:"lastCrash,omitempty"`
 	Diagnosis
 }
 

@@ -55,6 +55,9 @@ func Explain(facts *Facts) []Report {
 		if pool := cmp.Or(q.pool, q.nearestIfQueued()); pool != nil {
 			report.Pool = pool.Key()
 		}
+		if q.pool != nil && q.state == webhook.Queued {
+			report.LastCrash = facts.LastCrash(q.pool.RunnerPool)
+		}
 		if q.runner != nil {
 			report.Runner = q.runner.Name
 		}

@@ -39,6 +39,7 @@ type Pool struct {
 	MaxRunners      int    `json:"maxRunners"`
 	Schedule        string `json:"schedule,omitempty"`
 
+	LastCrash *Crash `json:"lastCrash,omitempty"`
 	// Wait is nil if no job has started lately.
 	Wait    *Wait    `json:"wait,omitempty"`
 	Runners []Runner `json:"runners,omitempty"`
@@ -89,7 +90,7 @@ func (r *Records) Summarise(pool *v1alpha1.RunnerPool) Pool {
 		Queued: status.Queued, Starting: status.Starting, Idle: status.Idle, Busy: status.Busy, Retiring: status.Retiring,
 		Target: status.Target, TargetReason: status.TargetReason,
 		MinRunners: limits.MinRunners, MinTotalRunners: limits.MinTotalRunners, MaxRunners: limits.MaxRunners, Schedule: limits.Schedule,
-		Wait: r.wait(pool),
+		Wait: r.wait(pool), LastCrash: r.LastCrash(pool),
 	}
 	if problem := Problem(pool); problem != nil {
 		summary.Ready, summary.Reason, summary.Message = false, problem.Reason, problem.Message()

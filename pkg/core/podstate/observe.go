@@ -18,6 +18,12 @@ const Slow = 15 * time.Second
 func Observe(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
 	state := Read(pod, now)
 	var changed bool
+	noted := noteInterruption(r, pod, now)
+	// The runner program may exit with 0 when it is stopped in a job.
+	if state.Reason == record.Exited && !r.InterruptedAt.IsZero() && !r.BusyAt.IsZero() {
+		state.Reason = record.Evicted
+		state.Message, _ = eviction(pod)
+	}
 	waitedForNode := r.Waiting == record.Unschedulable
 	switch {
 	case !r.Live(), pod == nil && r.Phase == v1alpha1.RunnerRequested:
@@ -38,7 +44,7 @@ func Observe(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
 			r.ScheduledAt = now
 		}
 	}
-	return changed
+	return changed || noted
 }
 
 // Differs tells whether Observe would change the runner.

@@ -116,12 +116,19 @@ func TestAStoredRunnerAlwaysReadsAndWritesTheSame(t *testing.T) {
 var (
 	laterAnnotations = map[string]string{
 		"startline.dev/requests":         "cpu=2,memory=4Gi",
+		"startline.dev/output":           "a\nb",
+		"startline.dev/pod-kept":         "true",
+		"startline.dev/interrupted-at":   "2026-01-01T12:00:17.000000Z",
+		"startline.dev/rerun":            "Declined",
+		"startline.dev/rerun-message":    "its run was cancelled",
+		"startline.dev/rerun-at":         "2026-01-01T12:00:18.000000Z",
 		"startline.dev/searched-through": "acme/web",
 		"startline.dev/reserved-until":   "2026-01-01T12:00:16.000000Z",
 		"startline.dev/scale-set-id":     "7",
 	}
 	laterFields = Runner{
-		Requests:        "cpu=2,memory=4Gi",
+		Requests: "cpu=2,memory=4Gi",
+		Output:   "a\nb", PodKept: true, InterruptedAt: second(17), Rerun: RerunDeclined, RerunMessage: "its run was cancelled", RerunAt: second(18),
 		SearchedThrough: "acme/web",
 		ScaleSetID:      7,
 		ReservedUntil:   second(16),

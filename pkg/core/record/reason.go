@@ -33,6 +33,8 @@ const (
 	Surplus     Reason = "Surplus"
 	Replaced    Reason = "Replaced"
 	PoolDeleted Reason = "PoolDeleted"
+	// NodeDrained means that the runner was idle on a node that is being emptied.
+	NodeDrained Reason = "NodeDrained"
 	// Dropped means that GitHub removed a runner that had no job.
 	Dropped Reason = "Dropped"
 )
@@ -60,7 +62,7 @@ const (
 	RecordLost       Reason = "RecordLost"
 )
 
-var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, Dropped}
+var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, NodeDrained, Dropped}
 
 // BlocksContainer tells whether the reason is that of a pod that has a node, but cannot start its containers.
 func (r Reason) BlocksContainer() bool {

@@ -47,6 +47,16 @@ type Runner struct {
 	Leftover bool
 	// SearchedThrough is the last repository, by name, in which reap found no job on the runner.
 	SearchedThrough string
+	// Output is the end of the log of a runner that failed before any job, with no secret in it.
+	Output string
+	// PodKept is true while a failed runner's pod is kept for inspection.
+	PodKept bool
+	// InterruptedAt is the earliest time at which the cluster may have killed the runner, if it has.
+	InterruptedAt time.Time
+	// Rerun is about running its job again, and RerunAt is when GitHub was last asked to.
+	Rerun        RerunState
+	RerunMessage string
+	RerunAt      time.Time
 
 	RequestedAt  time.Time
 	WaitingSince time.Time
@@ -107,6 +117,12 @@ func (r *Runner) fields() []field {
 		{p + "deregistered", &r.Deregistered},
 		{p + "leftover", &r.Leftover},
 		{p + "searched-through", &r.SearchedThrough},
+		{p + "output", &r.Output},
+		{p + "pod-kept", &r.PodKept},
+		{p + "interrupted-at", &r.InterruptedAt},
+		{p + "rerun", (*string)(&r.Rerun)},
+		{p + "rerun-message", &r.RerunMessage},
+		{p + "rerun-at", &r.RerunAt},
 		{p + "requested-at", &r.RequestedAt},
 		{p + "waiting-since", &r.WaitingSince},
 		{p + "reserved-until", &r.ReservedUntil},

@@ -93,6 +93,7 @@ func metadata(pool *v1alpha1.RunnerPool, name string, own v1alpha1.PodMetadata) 
 		}},
 	}
 	metav1.SetMetaDataLabel(&meta, v1alpha1.LabelPool, pool.Name)
+	metav1.SetMetaDataLabel(&meta, v1alpha1.LabelDisruptionBudget, pool.Name)
 	metav1.SetMetaDataAnnotation(&meta, AnnotationRevision, Revision(pool))
 	for key, value := range doNotEvict {
 		if !metav1.HasAnnotation(meta, key) {

@@ -79,7 +79,7 @@ func TestDefaultPod(t *testing.T) {
 metadata:
   name: linux-abcde-1
   namespace: ci
-  labels: {startline.dev/pool: linux}
+  labels: {startline.dev/pool: linux, startline.dev/disruption-budget: linux}
   annotations:
     cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     karpenter.sh/do-not-disrupt: 'true'
@@ -111,7 +111,7 @@ func TestTheTemplateWins(t *testing.T) {
 	pod := build(t, `template: {
   metadata: {labels: {team: a}, annotations: {karpenter.sh/do-not-disrupt: 'false'}},
 		spec: {enableServiceLinks: true, containers: [{name: cache, image: cache}, {name: runner, image: mine, command: [start]}]}}`)
-	equal(t, pod.Labels, map[string]string{"team": "a", v1alpha1.LabelPool: "linux"})
+	equal(t, pod.Labels, map[string]string{"team": "a", v1alpha1.LabelDisruptionBudget: "linux", v1alpha1.LabelPool: "linux"})
 	equal(t, pod.Annotations["karpenter.sh/do-not-disrupt"], "false")
 	equal(t, *pod.Spec.EnableServiceLinks, true)
 	equal(t, pod.Spec.Containers[0], corev1.Container{Name: "cache", Image: "cache"})

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
 )
 
 // HooksAccount is the service account of a pool in kubernetes mode whose template names none.
@@ -48,11 +50,11 @@ func addHooks(pod *corev1.Pod) {
 	}
 }
 
-// protectJobPods has the hooks put the do-not-evict annotations on the pods that they make. The hooks read
+// protectJobPods has the hooks protect from evictithe pods that they make. The hooks read
 // a template from a file; serving it from an annotation needs no further object.
 func protectJobPods(pod *corev1.Pod) {
 	const volume, folder, file = "startline-hook-template", "/etc/startline/hooks", "template.yaml"
-	template := "metadata:\n  annotations:\n"
+	template := "metadata:\n  labels:\n    " + v1alpha1.LabelDisruptionBudget + ": '" + pod.Labels[v1alpha1.LabelPool] + "'\n  annotations:\n"
 	for _, key := range slices.Sorted(maps.Keys(doNotEvict)) {
 		template += "    " + key + ": '" + doNotEvict[key] + "'\n"
 	}

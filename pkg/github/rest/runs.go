@@ -39,6 +39,7 @@ func (s *Client) Repositories(ctx context.Context, order string, number int) (li
 // Run is a workflow run.
 type Run struct {
 	ID         int64      `json:"id"`
+	Attempt    int        `json:"run_attempt,omitempty"`
 	Workflow   string     `json:"name,omitempty"`
 	Status     string     `json:"status"`
 	Conclusion string     `json:"conclusion,omitempty"`
