@@ -10,3 +10,6 @@ spec:
     credentials: [github]
     scaleSet: {}
   labels: [self-hosted, x64]
+  template:
+    spec:
+      nodeSelector: {kubernetes.io/arch: amd64}
