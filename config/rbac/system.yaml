@@ -6,6 +6,7 @@ metadata:
   namespace: startline
 rules:
   - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [get, list, watch, create, update]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -88,6 +89,7 @@ metadata:
   namespace: startline
 rules:
   - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,6 +16,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime"
@@ -128,6 +130,9 @@ func (e *Exporter) read(ctx context.Context) (s *scrape, err error) {
 	s.Pools, s.Jobs, s.now = e.tally.keepOnly(e.allPools), e.jobs.All(), e.Clock.Now()
 	for _, cache := range e.runners {
 		s.Runners = append(s.Runners, cache.All()...)
+	}
+	if err == nil && slices.ContainsFunc(s.Pools, scaling.Forecasts) {
+		s.forecasts, err = e.Kube.ListForecasts(ctx, e.SystemNamespace)
 	}
 	return s, err
 }

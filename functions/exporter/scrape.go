@@ -10,7 +10,9 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/kube"
 )
 
 var (
@@ -43,6 +45,7 @@ type scrape struct {
 	record.Snapshot
 	leases      []github.LeaseState
 	deadLetters int64
+	forecasts   map[events.Ref]*kube.Forecast
 	now         time.Time
 }
 
@@ -64,6 +67,9 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 		collectPool(out, pool, s.now)
 		collectRunners(out, label, runners[label])
 		collectJobs(out, label, jobs[label], s.now)
+		if f := s.forecasts[record.PoolRef(pool)]; f != nil {
+			collectForecast(out, label, f.History)
+		}
 	}
 	s.collectLeases(out)
 }

@@ -14,9 +14,11 @@ import (
 
 // caches is a plan.View that watches keep current. A LIST for each event would make a burst quadratic.
 type caches struct {
-	jobs   *kube.Cache[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
-	queued *kube.Index[events.Ref, *v1alpha1.WorkflowJob]
-	taken  *kube.Index[string, *v1alpha1.WorkflowJob]
+	jobs      *kube.Cache[*v1alpha1.WorkflowJob, *v1alpha1.WorkflowJob]
+	queued    *kube.Index[events.Ref, *v1alpha1.WorkflowJob]
+	taken     *kube.Index[string, *v1alpha1.WorkflowJob]
+	byRun     *kube.Index[int64, *v1alpha1.WorkflowJob]
+	forecasts forecasts
 	// These three have an entry for each runner namespace.
 	pools         map[string]*kube.Cache[*v1alpha1.RunnerPool, *placement.Pool]
 	runners       map[string]*kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]
@@ -41,6 +43,7 @@ func (s *Scorer) watch() {
 		},
 	}
 	c.queued, c.taken, c.all = kube.NewIndex(c.jobs, plan.QueuedIn), kube.NewIndex(c.jobs, plan.TakenBy), []anyCache{c.jobs}
+	c.byRun = kube.NewIndex(c.jobs, func(job *v1alpha1.WorkflowJob) int64 { return job.Spec.RunID })
 	c.pools = map[string]*kube.Cache[*v1alpha1.RunnerPool, *placement.Pool]{}
 	c.runners = map[string]*kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]{}
 	c.runnersByPool = map[string]*kube.Index[string, *record.Runner]{}
@@ -91,6 +94,9 @@ func (c *caches) concerned(jobs ...*v1alpha1.WorkflowJob) []events.Ref {
 		if runner := c.runner(job.Status.Runner); runner != nil {
 			add(runner.PoolRef())
 		}
+		for _, ref := range c.Histories().LedBy(&job.Spec) {
+			add(ref)
+		}
 	}
 	return refs
 }
@@ -112,7 +118,7 @@ func (s *Scorer) Synced(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return s.syncForecasts(ctx)
 }
 
 // runner finds a runner by name alone, which is all that GitHub tells.
@@ -133,7 +139,12 @@ func (c *caches) Pools() []*placement.Pool {
 	return all
 }
 
-func (c *caches) Pool(ref events.Ref) *placement.Pool { return c.pools[ref.Namespace].Get(ref.Name) }
+func (c *caches) Pool(ref events.Ref) *placement.Pool {
+	if pools := c.pools[ref.Namespace]; pools != nil {
+		return pools.Get(ref.Name)
+	}
+	return nil
+}
 
 func (c *caches) Runners(ref events.Ref) []*record.Runner {
 	return c.runnersByPool[ref.Namespace].Get(ref.Name)

@@ -45,7 +45,7 @@ func (s *Scorer) count(ctx context.Context, ref events.Ref, store bool) error {
 }
 
 func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
-	if err := errors.Join(ctx.Err(), s.cache.catchUp(ctx)); err != nil {
+	if err := errors.Join(ctx.Err(), s.cache.catchUp(ctx), s.syncForecasts(ctx)); err != nil {
 		return err
 	}
 	state := s.state(ref)

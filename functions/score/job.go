@@ -48,8 +48,8 @@ func (s *Scorer) Update(ctx context.Context, update record.JobUpdate) error {
 	if !ours && update.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, debounce) {
 		pool, ours = s.likelyPool(update)
 	}
-	if !ours {
-		return ctx.Err()
+	if !ours && !s.leads(update) {
+		return s.noteEndedElsewhere(ctx, update)
 	}
 	leave, recordOnly, err := s.admission.enter(ctx, pool)
 	if err != nil {
@@ -148,6 +148,9 @@ func (s *Scorer) changeJob(ctx context.Context, name string, change func(*v1alph
 		if changed && err == nil {
 			logging.FromContext(logs.With(ctx, "pool", job.Status.Pool, "runner", job.Status.Runner)).Infow("recorded a job", "phase", job.Phase())
 			s.cache.jobs.Expect(stored.ResourceVersion)
+			if known == nil {
+				s.recordLeaders(ctx, stored)
+			}
 			return stored, nil
 		}
 		if changed && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && (known == nil || !apierrors.IsNotFound(err)) {

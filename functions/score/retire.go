@@ -64,7 +64,7 @@ func (s *Scorer) readUncached(ctx context.Context, ref events.Ref) (plan.View, e
 	jobs, err = complete(jobs, s.cache.jobs.All(), open, func(job *v1alpha1.WorkflowJob) (*v1alpha1.WorkflowJob, error) {
 		return kube.Find(ctx, s.Kube.Jobs(s.SystemNamespace), job.Name)
 	})
-	return plan.NewIndex(record.Snapshot{Pools: pools, Runners: runners, Jobs: jobs}), err
+	return plan.NewIndex(record.Snapshot{Pools: pools, Runners: runners, Jobs: jobs}).WithHistories(s.cache.Histories()), err
 }
 
 // complete adds to a listing of open records the watched ones that it lacks. One that the watch still

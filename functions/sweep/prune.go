@@ -11,6 +11,7 @@ import (
 
 	"startline.dev/startline/functions/sweep/resync"
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/plan"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/core/usage"
@@ -34,7 +35,7 @@ const (
 	startedJobKept = 6 * 24 * time.Hour
 )
 
-func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings resync.Findings, counted *usage.Journal) error {
+func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings resync.Findings, counted *usage.Journal, histories plan.Histories) error {
 	now := s.Clock.Now()
 	uncounted, needed := map[string]bool{}, map[events.Ref]bool{}
 	byPrefix := map[string][]*record.Runner{}
@@ -58,7 +59,9 @@ func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings r
 	for _, runners := range byPrefix {
 		errs = append(errs, s.deleteRunners(ctx, expiredRunners(nil, runners, needed, now)))
 	}
-	jobs := slices.DeleteFunc(expiredJobs(records, now), func(job *v1alpha1.WorkflowJob) bool { return uncounted[job.Status.Runner] })
+	jobs := slices.DeleteFunc(expiredJobs(records, now), func(job *v1alpha1.WorkflowJob) bool {
+		return uncounted[job.Status.Runner] || leadsElsewhere(job, histories, now)
+	})
 	errs = append(errs, batch.Each(ctx, parallel, jobs, func(job *v1alpha1.WorkflowJob) error { return s.deleteJob(ctx, job) }))
 	return errors.Join(errs...)
 }

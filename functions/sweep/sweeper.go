@@ -55,6 +55,7 @@ func (s *Sweeper) Sweep(ctx context.Context) error { return s.runs.Do(ctx, "swee
 // a retry would spend GitHub's quota again.
 func (s *Sweeper) sweep(ctx context.Context) error {
 	readUntil := time.Now().Add(resyncTime)
+	readAt := s.Clock.Now()
 	history, usageErr := s.Kube.ReadUsage(ctx, s.SystemNamespace)
 	records, err := s.readRecords(ctx)
 	if err != nil {
@@ -67,9 +68,10 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 	if usageErr == nil {
 		usageErr = s.countUsage(ctx, history, records)
 	}
+	histories, learnErr := s.learn(ctx, records, readAt)
 	resyncing.Wait()
 	records, applyErr := s.apply(ctx, records, findings)
-	if err = errors.Join(err, usageErr, findings.Err, applyErr, s.recount(ctx, records), s.prune(ctx, records, findings, &history.Journal)); err != nil {
+	if err = errors.Join(err, usageErr, learnErr, findings.Err, applyErr, s.recount(ctx, records, histories), s.prune(ctx, records, findings, &history.Journal, histories)); err != nil {
 		logging.FromContext(ctx).Warnw("part of a sweep failed", "error", err)
 	}
 	return nil
@@ -103,8 +105,8 @@ func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err
 }
 
 // recount wakes score only where it would change something, so that an idle install stays at zero.
-func (s *Sweeper) recount(ctx context.Context, records record.Snapshot) error {
-	view, now := plan.NewIndex(records), s.Clock.Now()
+func (s *Sweeper) recount(ctx context.Context, records record.Snapshot, histories plan.Histories) error {
+	view, now := plan.NewIndex(records).WithHistories(histories), s.Clock.Now()
 	plans := map[events.Ref]*plan.Plan{}
 	var ours []events.Ref
 	for _, ref := range view.Names() {

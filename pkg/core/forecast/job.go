@@ -52,6 +52,10 @@ func Jobs(records []*v1alpha1.WorkflowJob) []*Job {
 			Run: r.Spec.RunID, Kind: KindOf(&r.Spec), Name: r.Spec.Name, Pool: r.Status.Pool,
 			QueuedAt: timeOf(r.Status.QueuedAt), StartedAt: timeOf(r.Status.StartedAt), DoneAt: timeOf(r.Status.DoneAt),
 		}
+		if r.Status.QueuedAt == nil && r.Status.Pool != "" && !r.Status.Recovered {
+			// A job that finds a runner waiting starts so soon that the news of its start may come first.
+			values[i].QueuedAt = values[i].StartedAt
+		}
 		jobs[i] = &values[i]
 	}
 	return jobs

@@ -12,16 +12,19 @@ import (
 
 // Index is a View of a snapshot.
 type Index struct {
-	pools   []*placement.Pool
-	named   map[events.Ref]*placement.Pool
-	runners map[events.Ref][]*record.Runner
-	queued  map[events.Ref][]*v1alpha1.WorkflowJob
-	taken   map[string][]*v1alpha1.WorkflowJob
+	pools     []*placement.Pool
+	named     map[events.Ref]*placement.Pool
+	runners   map[events.Ref][]*record.Runner
+	queued    map[events.Ref][]*v1alpha1.WorkflowJob
+	taken     map[string][]*v1alpha1.WorkflowJob
+	jobs      []*v1alpha1.WorkflowJob
+	histories Histories
 }
 
 // NewIndex indexes a snapshot.
 func NewIndex(snapshot record.Snapshot) *Index {
 	s := &Index{
+		jobs:    snapshot.Jobs,
 		named:   map[events.Ref]*placement.Pool{},
 		runners: map[events.Ref][]*record.Runner{},
 		queued:  map[events.Ref][]*v1alpha1.WorkflowJob{},
@@ -69,3 +72,15 @@ func (s *Index) QueuedJobs(ref events.Ref) []*v1alpha1.WorkflowJob { return s.qu
 
 // TakenJobs implements View.
 func (s *Index) TakenJobs(prefix string) []*v1alpha1.WorkflowJob { return s.taken[prefix] }
+
+// WithHistories gives the index the forecasts' histories. Without them, a forecast is plain queue depth.
+func (s *Index) WithHistories(histories Histories) *Index {
+	s.histories = histories
+	return s
+}
+
+// Histories implements View.
+func (s *Index) Histories() Histories { return s.histories }
+
+// Jobs implements View.
+func (s *Index) Jobs() []*v1alpha1.WorkflowJob { return slices.Clone(s.jobs) }

@@ -32,6 +32,9 @@ type View interface {
 	QueuedJobs(events.Ref) []*v1alpha1.WorkflowJob
 	// TakenJobs are those whose TakenBy is the prefix.
 	TakenJobs(prefix string) []*v1alpha1.WorkflowJob
+	// Jobs are all of them, in a slice that the caller may change.
+	Jobs() []*v1alpha1.WorkflowJob
+	Histories() Histories
 }
 
 // QueuedIn is the pool in which a job waits, or zero.
@@ -90,7 +93,7 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 	if p.Pool == nil {
 		p.Overflow = queued
 	} else {
-		p.Decision = scaling.Decide(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: own, Now: now})
+		p.Decision = scaling.Decide(withForecast(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: own, Now: now}, view))
 	}
 	p.Gone = append(p.Gone, gone...)
 	for prefix, runners := range strays {

@@ -43,6 +43,8 @@ type JobUpdate struct {
 	Phase      v1alpha1.JobPhase        `json:"phase"`
 	Runner     string                   `json:"runner,omitempty"`
 	Conclusion string                   `json:"conclusion,omitempty"`
+	// Ran is how long a job that has ended ran, by GitHub's clock, or 0 if that is unknown.
+	Ran time.Duration `json:"-"`
 	// Recovered is true if sweep found the job.
 	Recovered bool `json:"recovered,omitempty"`
 }

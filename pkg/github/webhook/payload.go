@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
@@ -43,6 +44,9 @@ type Job struct {
 	Labels     []string `json:"labels"`
 	RunnerID   int64    `json:"runner_id,omitempty"`
 	RunnerName string   `json:"runner_name,omitempty"`
+	// Started and Completed stay text, so that an odd time cannot cost a job its runner.
+	Started   string `json:"started_at,omitempty"`
+	Completed string `json:"completed_at,omitempty"`
 }
 
 // Repository has the same shape in a webhook and in the REST API.
@@ -96,12 +100,21 @@ func (p *Payload) JobUpdate() (record.JobUpdate, error) {
 // JobUpdate gives the fact that the job has a status, unchecked. Its phase is empty for a status that startline does not act on.
 func (j Job) JobUpdate(status, host, repository string, private *bool) record.JobUpdate {
 	return record.JobUpdate{
-		Phase: phases[status], Runner: j.RunnerName, Conclusion: j.Conclusion,
+		Phase: phases[status], Runner: j.RunnerName, Conclusion: j.Conclusion, Ran: j.ran(),
 		Job: v1alpha1.WorkflowJobSpec{
 			Host: host, ID: j.ID, RunID: j.RunID, Repository: repository, Public: private != nil && !*private,
 			Labels: j.Labels, Workflow: j.Workflow, Name: j.Name, URL: j.HTMLURL,
 		},
 	}
+}
+
+func (j Job) ran() time.Duration {
+	started, startErr := time.Parse(time.RFC3339, j.Started)
+	completed, endErr := time.Parse(time.RFC3339, j.Completed)
+	if startErr != nil || endErr != nil {
+		return 0
+	}
+	return completed.Sub(started)
 }
 
 // CheckJob refuses a payload that names no job, or one past the limits.

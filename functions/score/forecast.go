@@ -1,0 +1,120 @@
+package score
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/logging"
+
+	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/forecast"
+	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/plan"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/kube"
+)
+
+// maxEndedElsewhere bounds the jobs that are remembered for forecast.FollowsWithin.
+const maxEndedElsewhere = 2000
+
+// forecasts is what score holds for the pools with the metric Forecast.
+type forecasts struct {
+	stored kube.Cache[*corev1.ConfigMap, *kube.Forecast]
+	watch  sync.Once
+
+	mu sync.Mutex
+	// ended are the jobs that have just ended on other runners, oldest first. They are not stored, unless one
+	// turns out to lead to a job of ours.
+	ended []*v1alpha1.WorkflowJob
+}
+
+func (c *caches) Histories() plan.Histories {
+	histories := plan.Histories{}
+	for _, f := range c.forecasts.stored.All() {
+		histories[f.Pool] = f.History
+	}
+	return histories
+}
+
+func (c *caches) Jobs() []*v1alpha1.WorkflowJob { return c.jobs.All() }
+
+func (c *caches) anyForecasts() bool {
+	return slices.ContainsFunc(c.Pools(), func(pool *placement.Pool) bool { return scaling.Forecasts(pool.RunnerPool) })
+}
+
+// syncForecasts waits for the histories. Their watch starts only once a pool needs it.
+func (s *Scorer) syncForecasts(ctx context.Context) error {
+	if !s.cache.anyForecasts() {
+		return nil
+	}
+	stored := &s.cache.forecasts.stored
+	s.cache.forecasts.watch.Do(func() {
+		stored.Parse, stored.Changed = kube.ParseForecast, func(_, after *kube.Forecast) {
+			if after != nil && s.cache.pools[after.Pool.Namespace] != nil {
+				s.recount(after.Pool)
+			}
+		}
+		s.Go(func(ctx context.Context) {
+			kube.Follow(ctx, stored, s.Kube.ConfigMaps(s.SystemNamespace), kube.LabelForecast)
+		})
+	})
+	return stored.WaitFor(ctx, "")
+}
+
+// leads tells whether a job that runs elsewhere needs a record, because a forecast waits for its end.
+func (s *Scorer) leads(update record.JobUpdate) bool {
+	return update.Phase != v1alpha1.JobQueued && s.issuer(update.Runner) == nil && len(s.cache.Histories().LedBy(&update.Job)) > 0
+}
+
+// noteEndedElsewhere remembers a job that has ended on another's runner, in case one of ours follows it.
+func (s *Scorer) noteEndedElsewhere(ctx context.Context, update record.JobUpdate) error {
+	if update.Phase != v1alpha1.JobDone || update.Ran <= 0 || update.Job.RunID == 0 || s.issuer(update.Runner) != nil || !s.cache.anyForecasts() {
+		return ctx.Err()
+	}
+	now, f := s.Clock.Now(), &s.cache.forecasts
+	job := &v1alpha1.WorkflowJob{}
+	record.Advance(job, update, now)
+	job.Status.StartedAt = new(metav1.NewMicroTime(now.Add(-update.Ran)))
+	f.mu.Lock()
+	f.ended = append(f.ended[max(len(f.ended)+1-maxEndedElsewhere, 0):], job)
+	f.mu.Unlock()
+	// The follower's webhook may have come first.
+	if err := s.cache.jobs.CatchUp(ctx); err != nil {
+		return err
+	}
+	for _, follower := range s.cache.byRun.Get(job.Spec.RunID) {
+		s.recordLeaders(ctx, follower)
+	}
+	return nil
+}
+
+// recordLeaders stores the remembered jobs that a job just queued may have waited for, so that sweep learns them.
+func (s *Scorer) recordLeaders(ctx context.Context, follower *v1alpha1.WorkflowJob) {
+	recent := func(at time.Time) bool { return s.Clock.Since(at) <= forecast.FollowsWithin }
+	pool := s.cache.Pool(record.ParseRef(follower.Status.Pool))
+	if pool == nil || !scaling.Forecasts(pool.RunnerPool) || !recent(record.QueuedAt(follower)) {
+		return
+	}
+	var leaders []*v1alpha1.WorkflowJob
+	f := &s.cache.forecasts
+	f.mu.Lock()
+	f.ended = slices.DeleteFunc(f.ended, func(job *v1alpha1.WorkflowJob) bool {
+		leads := job.Spec.RunID == follower.Spec.RunID && job.Spec.Host == follower.Spec.Host && recent(job.Status.DoneAt.Time)
+		if leads {
+			leaders = append(leaders, job)
+		}
+		return leads || !recent(job.Status.DoneAt.Time)
+	})
+	f.mu.Unlock()
+	for _, job := range leaders {
+		if _, err := s.Kube.Jobs(s.SystemNamespace).Create(ctx, job, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+			logging.FromContext(ctx).Warnw("the forecast will have to learn from a later run", "error", err)
+		}
+	}
+}
