@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"startline.dev/startline/test/simbroker"
 	"startline.dev/startline/test/simgithub"
 	"startline.dev/startline/test/world"
 )
@@ -45,7 +46,7 @@ func (b *bench) setBurst(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if small, err = b.timeSet(ctx, 30); err != nil {
+		if small, err = b.timeSet(ctx, 30, byProcess{}); err != nil {
 			return err
 		}
 		last.addTime(large.last)
@@ -62,15 +63,19 @@ func (b *bench) setBurst(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) timeSet(ctx context.Context, n int) (t timing, err error) {
+func (b *bench) timeSet(ctx context.Context, n int, cpu byProcess) (t timing, err error) {
 	err = b.withProduct(ctx, scaleSets, 1, func(p *product) error {
 		if n > 400 {
 			go b.profileAPIServer(ctx, 8*time.Second)
 		}
-		if t, err = p.jobs(ctx, n); err != nil {
+		if t, err = b.jobsWithCPU(ctx, p, n, cpu); err != nil {
 			return err
 		}
-		return p.AwaitQuiet(ctx)
+		err = p.AwaitQuiet(ctx)
+		if failed := slices.DeleteFunc(p.Broker.Deliveries(), simbroker.Delivery.Succeeded); len(failed) > 0 {
+			fmt.Printf("  %d deliveries failed among %d jobs, such as: %s\n", len(failed), n, failed[0])
+		}
+		return err
 	})
 	return t, err
 }
@@ -80,10 +85,10 @@ func (b *bench) setScale(ctx context.Context) error {
 	if err := b.warmUp(ctx); err != nil {
 		return err
 	}
-	each := map[int]sample{}
+	each, cpu := map[int]sample{}, map[int]byProcess{400: {}, 1500: {}}
 	for range b.largeRounds {
 		for _, n := range []int{400, 1500} {
-			t, err := b.timeSet(ctx, n)
+			t, err := b.timeSet(ctx, n, cpu[n])
 			if err != nil {
 				return err
 			}
@@ -93,6 +98,8 @@ func (b *bench) setScale(ctx context.Context) error {
 	show("time a runner, 400 jobs", each[400], "ms")
 	show("time a runner, 1,500 jobs", each[1500], "ms")
 	b.judge("1,500 against 400", each[1500].over(each[400]), "x", 1.2)
+	showCPU("each of 400", cpu[400])
+	showCPU("each of 1,500", cpu[1500])
 	return nil
 }
 
