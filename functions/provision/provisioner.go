@@ -118,8 +118,7 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 		}
 		defer release()
 	}
-	// A repeated event may name a runner that is long gone; only the API server knows.
-	runner, err := p.Kube.FindRunner(ctx, ref)
+	runner, err := p.readRunner(ctx, ref, known == nil)
 	if runner == nil {
 		return nil, err
 	}
@@ -144,6 +143,18 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 		return nil, err
 	}
 	return &candidate{runner: runner, pool: pool, pod: made}, nil
+}
+
+// readRunner is nil if there is no record: a repeated event may name a runner that is long gone. The
+// API server's cache will do for a new runner, since the write before its Secret is conditional.
+func (p *Provisioner) readRunner(ctx context.Context, ref events.Ref, mayBeNew bool) (*record.Runner, error) {
+	if mayBeNew {
+		runner, now := p.Kube.CachedRunner(ctx, ref), p.Clock.Now()
+		if nextStep(runner, now) == podAndRegistration && runner.Waiting == "" && reservedForItsEvent(runner, now) {
+			return runner, nil
+		}
+	}
+	return p.Kube.FindRunner(ctx, ref)
 }
 
 // poolOf is nil if the runner's pool is gone. It asks the API server when the watch may be behind.

@@ -119,7 +119,7 @@ func (s *Sweeper) recount(ctx context.Context, records record.Snapshot, historie
 	return batch.Each(ctx, parallel, ours, func(ref events.Ref) error {
 		var err error
 		switch p := plans[ref]; {
-		case len(p.Create)+len(p.Retire) > 0 || p.Probe != nil || p.Inspect != nil || p.StatusDiffers() || p.Unadopted() || p.Drained() || len(p.Moves(view, room)) > 0:
+		case len(p.Create)+len(p.Retire)+len(p.Gone) > 0 || p.Probe != nil || p.Inspect != nil || p.StatusDiffers() || p.Unadopted() || p.Drained() || len(p.Moves(view, room)) > 0:
 			err = s.Emit(ctx, events.PoolDue, ref)
 		case !p.NextAt.IsZero() && p.NextAt.Sub(now) < period:
 			err = s.Emit(ctx, events.PoolTimer, events.Timer{Ref: ref, At: p.NextAt})

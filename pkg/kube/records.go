@@ -94,9 +94,19 @@ func (c *Client) FindRunner(ctx context.Context, ref events.Ref) (*record.Runner
 	return record.ParseRunner(object), nil
 }
 
+// CachedRunner reads a runner from the API server's cache, which spares etcd a read and may be a
+// moment behind. It is nil if that fails.
+func (c *Client) CachedRunner(ctx context.Context, ref events.Ref) *record.Runner {
+	object, err := c.Runners(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{ResourceVersion: "0"})
+	if err != nil {
+		return nil
+	}
+	return record.ParseRunner(object)
+}
+
 // CreateRunner stores a new record.
 func (c *Client) CreateRunner(ctx context.Context, runner *record.Runner) (*record.Runner, error) {
-	object, err := c.Runners(runner.Namespace).Create(ctx, runner.Object(), metav1.CreateOptions{})
+	object, err := c.Runners(runner.Namespace).Create(ctx, runner.Object(), metav1.CreateOptions{FieldValidation: metav1.FieldValidationIgnore})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +132,7 @@ var untracked = []metav1.ManagedFieldsEntry{{}}
 func (c *Client) UpdateRunner(ctx context.Context, runner *record.Runner) (*record.Runner, error) {
 	object := runner.Object()
 	object.ManagedFields = untracked
-	object, err := c.Runners(runner.Namespace).Update(ctx, object, metav1.UpdateOptions{})
+	object, err := c.Runners(runner.Namespace).Update(ctx, object, metav1.UpdateOptions{FieldValidation: metav1.FieldValidationIgnore})
 	if err != nil {
 		return nil, err
 	}

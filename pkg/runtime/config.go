@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	goruntime "runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -63,10 +64,16 @@ func readConfig(variables map[string]string) (config Config, err error) {
 	return config, nil
 }
 
+// ballast is never touched, so it takes no memory. It counts as live heap, without which a function
+// that is tiny at rest would spend a fifth of a burst on collections.
+var ballast []byte
+
 // tuneMemory gives GOGC and GOMEMLIMIT their defaults: a heap that grows by half, within the container's limit.
 func tuneMemory() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
+		ballast = make([]byte, 16<<20)
+		goruntime.KeepAlive(ballast)
 	}
 	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // Outside a container there is no limit.
 	if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && os.Getenv("GOMEMLIMIT") == "" {

@@ -1,7 +1,6 @@
 package scaling
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -109,9 +108,6 @@ const listenWait = 45 * time.Second
 // keepProbe wants one runner even with no job. A broken set announces no capacity and so gets no
 // job, and would otherwise never find out that it works again.
 func (c *count) keepProbe() {
-	if missing := c.noScaleSet(); missing != nil {
-		c.trouble = &trouble{Problem: cmp.Or(c.trouble, missing).Problem}
-	}
 	if c.set == nil || c.trouble == nil || c.closed() || c.Pool.ScaleSetID() == 0 {
 		return
 	}

@@ -35,7 +35,7 @@ type trouble struct {
 // diagnose reports the most direct cause, and lets a probe through only if every cause does.
 func (c *count) diagnose() {
 	c.forgive()
-	for _, t := range []*trouble{c.badTemplate(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts()} {
+	for _, t := range []*trouble{c.badTemplate(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts(), c.noScaleSet()} {
 		if c.trouble == nil {
 			c.trouble = t
 		} else if t != nil {
@@ -108,7 +108,7 @@ func (c *count) chooseInspection() {
 			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(inspectAfter))
 		},
 		func(r *record.Runner) bool { return r.Waiting == record.PodSetupFailed },
-		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken) > 0 },
+		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken)+len(c.Gone) > 0 },
 	} {
 		if c.Inspect = longestWaiting(c.runners.free, match); c.Inspect != nil {
 			return
