@@ -127,3 +127,23 @@ func TestAJobCountsOnceWhicheverWriteOfTheHistoryFails(t *testing.T) {
 		}
 	}
 }
+
+func TestAScaleSetsJobCountsOnceThoughWebhooksTellOfItToo(t *testing.T) {
+	t.Parallel()
+	u := newCLIUser(t, world.Options{Topology: world.StandaloneOnly})
+	u.CreatePool("linux", twoCPUs, world.ScaleSet())
+	u.AwaitListening("linux")
+	u.QueueJobs("linux", 2, 0)
+	u.PassUntil("two Busy runners", time.Second, func() bool { return len(u.Runners(v1alpha1.RunnerBusy)) == 2 })
+	u.Pass(2 * time.Minute)
+	u.GitHub.FinishAll()
+	u.PassUntil("the jobs to be logged", 10*time.Second, func() bool {
+		return strings.Count(u.Services.Log(world.Standalone), "a job has finished") == 2
+	})
+	var report usage.Report
+	_, err := u.decode(&report, "usage", "--since", "2000-01-01")
+	u.Must(err)
+	if web := report.Lines[0]; report.Total.Jobs != 2 || web.Name != "acme/web" || web.Jobs != 2 || math.Round(web.Busy.CPU*30) != 4 {
+		t.Errorf("got %+v", report.Lines)
+	}
+}
