@@ -477,8 +477,9 @@ spec:
                       reason: FieldValueForbidden
                       rule: self.matches('^https?://[^/ ]+/?$') && !self.contains('@')
                   noProxy:
-                    description: noProxy lists hosts, domains and ranges that are
-                      reached directly.
+                    description: |-
+                      noProxy lists host names and domains, each with an optional port, that are reached directly.
+                      The runner itself ignores addresses and ranges.
                     items:
                       maxLength: 253
                       minLength: 1
@@ -618,6 +619,16 @@ spec:
                 x-kubernetes-validations:
                 - message: each schedule needs a name of its own
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              schedulingTimeout:
+                description: |-
+                  schedulingTimeout is how long a pod may be unschedulable, from the scheduler's first refusal, before its
+                  job moves to another pool that fits. The pod itself keeps waiting. Under 15s counts as 15s. Default: 5m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 90s or 1h30m
+                  rule: self.matches('^(0|([0-9]+([.][0-9]+)?(h|m|s|ms|us|µs|ns))+)$')
+                    && duration(self) >= duration('0s')
               searchRepositories:
                 description: |-
                   searchRepositories are the only ones that sweep searches for this pool's lost jobs, as NAME or OWNER/NAME.
@@ -4291,6 +4302,39 @@ spec:
                 description: targetReason says in one sentence why the target is what
                   it is.
                 type: string
+              unmatchedJobs:
+                description: |-
+                  unmatchedJobs is a sample of the queued self-hosted jobs in the pool's scope that no pool fits.
+                  Of several pools with one scope, only the first by namespace and name has it.
+                items:
+                  description: UnmatchedJob is a queued job that no pool fits.
+                  properties:
+                    id:
+                      description: id is GitHub's id of the job.
+                      format: int64
+                      type: integer
+                    labels:
+                      description: labels are the job's runs-on labels, in lower case,
+                        sorted, and joined with commas.
+                      type: string
+                    repository:
+                      description: repository is OWNER/NAME.
+                      type: string
+                    since:
+                      description: since is when startline heard of the job.
+                      format: date-time
+                      type: string
+                    url:
+                      description: url is the job's page.
+                      type: string
+                  required:
+                  - id
+                  - labels
+                  - repository
+                  - since
+                  type: object
+                maxItems: 20
+                type: array
             type: object
         required:
         - spec

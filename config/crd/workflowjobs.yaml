@@ -133,6 +133,22 @@ spec:
                 description: doneAt is when the job ended.
                 format: date-time
                 type: string
+              github:
+                description: github has GitHub's own times, where it has given them.
+                properties:
+                  completedAt:
+                    description: completedAt is when the job ended.
+                    format: date-time
+                    type: string
+                  createdAt:
+                    description: createdAt comes before any wait for approval.
+                    format: date-time
+                    type: string
+                  startedAt:
+                    description: startedAt is when a runner took the job.
+                    format: date-time
+                    type: string
+                type: object
               heardAt:
                 description: heardAt is the time of the newest message about a scale
                   set's job. A later one may queue the job again.

@@ -22,7 +22,8 @@ var (
 
 	failureReasons = []record.Reason{
 		record.ImagePull, record.ContainerConfig, record.Crashed, record.OutOfMemory, record.Outdated, record.ExitedEarly,
-		record.StartTimeout, record.NeverOnline, record.PodRejected, record.SecretRefused, record.ContainerCrashing, record.PodSetupFailed,
+		record.StartTimeout, record.NeverOnline, record.PodRejected, record.SecretRefused, record.APIServerUnreachable,
+		record.ContainerCrashing, record.PodSetupFailed,
 		record.Evicted, record.PodLost, record.WentOffline,
 		record.Lingering, record.RegistrationLost, record.RecordLost, other,
 	}

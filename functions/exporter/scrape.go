@@ -22,6 +22,7 @@ var (
 	poolMinTotal = describe("pool_min_total_runners", "The minTotalRunners in force, schedules included.", "pool")
 	poolMax      = describe("pool_max_runners", "The maxRunners in force, schedules included.", "pool")
 
+	unmatchedJobs  = describe("unmatched_jobs", "Queued self-hosted jobs in the pool's scope that no pool fits: a sample of at most 20.", "pool")
 	liveRunners    = describe("runners", "Runners that hold a slot, by phase.", "pool", "phase")
 	waitingRunners = describe("waiting_runners", "Requested and Starting runners that something holds up.", "pool", "reason")
 	queuedJobs     = describe("queued_jobs", "Jobs that wait for a runner.", "pool")
@@ -84,6 +85,7 @@ func collectPool(out sink, pool *v1alpha1.RunnerPool, now time.Time) {
 		}
 	}
 	out.gauge(poolReady, ready, label, reason)
+	out.gauge(unmatchedJobs, float64(len(pool.Status.UnmatchedJobs)), label)
 	out.gauge(poolTarget, float64(pool.Status.Target), label)
 	out.gauge(poolMin, float64(limits.MinRunners), label)
 	out.gauge(poolMinTotal, float64(limits.MinTotalRunners), label)

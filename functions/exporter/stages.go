@@ -13,15 +13,15 @@ var stages = [...]string{"request", "register", "schedule", "start", "assign"}
 // splitWait divides a known wait at the milestones of the runner that took the job, so that the parts
 // add up to it. What the runner had done before the job came, or did alongside an earlier stage, takes no time.
 func splitWait(job *v1alpha1.WorkflowJob, runner *record.Runner) (parts [len(stages)]time.Duration) {
-	queued := job.Status.QueuedAt.Time
+	queued, started, _ := record.Times(job)
 	total, _ := record.Wait(job)
 	running := runner.RunningAt
 	if running.IsZero() {
 		// The news of the job overtook that of the pod.
-		running = job.Status.StartedAt.Time
+		running = started
 	}
 	var passed time.Duration
-	for i, milestone := range [...]time.Time{runner.RequestedAt, runner.RegisteredAt, runner.ScheduledAt, running, job.Status.StartedAt.Time} {
+	for i, milestone := range [...]time.Time{runner.RequestedAt, runner.RegisteredAt, runner.ScheduledAt, running, started} {
 		reached := min(max(milestone.Sub(queued), passed), total)
 		parts[i], passed = reached-passed, reached
 	}

@@ -134,8 +134,8 @@ func (t *tally) jobChanged(before, job *v1alpha1.WorkflowJob) {
 	}
 	if s := job.Status; before.Status.DoneAt == nil && s.DoneAt != nil {
 		t.completed.WithLabelValues(pool, oneOf(conclusions, s.Conclusion)).Inc()
-		if s.StartedAt.Before(s.DoneAt) {
-			t.runs.WithLabelValues(pool).Observe(s.DoneAt.Sub(s.StartedAt.Time).Seconds())
+		if _, started, ended := record.Times(job); !started.IsZero() {
+			t.runs.WithLabelValues(pool).Observe(max(ended.Sub(started), 0).Seconds())
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	}
 	metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, annotationRecord, string(runner.UID))
 	client := p.Kube.Pods(runner.Namespace)
-	made, err := client.Create(ctx, wanted, metav1.CreateOptions{})
+	made, err := p.Kube.CreatePod(ctx, pool, wanted, metav1.CreateOptions{})
 	if err == nil {
 		return summarise(made), nil
 	}

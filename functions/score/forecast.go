@@ -74,13 +74,13 @@ func (s *Scorer) leads(update record.JobUpdate) bool {
 
 // noteEndedElsewhere remembers a job that has ended on another's runner, in case one of ours follows it.
 func (s *Scorer) noteEndedElsewhere(ctx context.Context, update record.JobUpdate) error {
-	if update.Phase != v1alpha1.JobDone || update.Ran <= 0 || update.Job.RunID == 0 || s.issuer(update.Runner) != nil || !s.cache.anyForecasts() {
+	if update.Phase != v1alpha1.JobDone || update.Ran() <= 0 || update.Job.RunID == 0 || s.issuer(update.Runner) != nil || !s.cache.anyForecasts() {
 		return ctx.Err()
 	}
 	now, f := s.Clock.Now(), &s.cache.forecasts
 	job := &v1alpha1.WorkflowJob{}
 	record.Advance(job, update, now)
-	job.Status.StartedAt = new(metav1.NewMicroTime(now.Add(-update.Ran)))
+	job.Status.StartedAt = new(metav1.NewMicroTime(now.Add(-update.Ran())))
 	f.mu.Lock()
 	f.ended = append(f.ended[max(len(f.ended)+1-maxEndedElsewhere, 0):], job)
 	f.mu.Unlock()

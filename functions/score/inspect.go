@@ -53,7 +53,9 @@ func (s *Scorer) inspectEvents(ctx context.Context, runner *record.Runner) (foun
 		return false, fmt.Errorf("reading the pod and its Events: %w", err)
 	}
 	_, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
-		found = podstate.ObserveEvents(r, pod, events.Items, s.Clock.Now())
+		// No event comes for a pod that stays unschedulable.
+		now := s.Clock.Now()
+		found = podstate.Read(pod, now).Reason == record.Unschedulable && podstate.Observe(r, pod, now) || podstate.ObserveEvents(r, pod, events.Items, now)
 		return found
 	})
 	return found, err

@@ -48,6 +48,7 @@ func (s *Scorer) Update(ctx context.Context, update record.JobUpdate) error {
 	if !ours && update.Phase == v1alpha1.JobQueued && bus.Sleep(ctx, s.Clock, debounce) {
 		pool, ours = s.likelyPool(update)
 	}
+	s.noteUnmatched(ctx, update, ours)
 	if !ours && !s.leads(update) {
 		return s.noteEndedElsewhere(ctx, update)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/util/workqueue"
 
 	"startline.dev/startline/pkg/events"
@@ -28,8 +29,10 @@ type Scorer struct {
 
 	cache     caches
 	admission *admission
-	counts    batch.Group[events.Ref]
-	timers    *bus.Timers
+	// unmatchedWrites rations the additions to the lists of jobs that fit no pool.
+	unmatchedWrites *rate.Limiter
+	counts          batch.Group[events.Ref]
+	timers          *bus.Timers
 	// queue holds the counts that no event waits for.
 	queue workqueue.TypedDelayingInterface[events.Ref]
 	// changedAt is when the watches last showed a change to any pool.
@@ -42,12 +45,13 @@ type Scorer struct {
 // New starts a scorer's watches.
 func New(in *runtime.Deps, maxQueuedJobs int) *Scorer {
 	s := &Scorer{
-		Deps:          in,
-		maxQueuedJobs: maxQueuedJobs,
-		admission:     newAdmission(),
-		timers:        in.NewTimers(),
-		states:        map[events.Ref]*poolState{},
-		queue:         workqueue.NewTypedDelayingQueue[events.Ref](),
+		unmatchedWrites: rate.NewLimiter(rate.Every(6*time.Second), 20),
+		Deps:            in,
+		maxQueuedJobs:   maxQueuedJobs,
+		admission:       newAdmission(),
+		timers:          in.NewTimers(),
+		states:          map[events.Ref]*poolState{},
+		queue:           workqueue.NewTypedDelayingQueue[events.Ref](),
 	}
 	s.changedAt.Store(&time.Time{})
 	s.watch()

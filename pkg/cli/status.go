@@ -126,6 +126,7 @@ func (c *statusCommand) print(p *page, pools []overview.Pool, now time.Time, fir
 	default:
 		p.pools(pools)
 		p.runners(pools[0].Runners, now)
+		p.unmatched(pools, now)
 	}
 	return p.flush()
 }
@@ -148,6 +149,22 @@ func (p *page) pools(pools []overview.Pool) {
 			p.paragraph(yellow, "  "+pool.Reason+": ", plain, pool.Message)
 		}
 		p.crash(pool.LastCrash)
+	}
+}
+
+// unmatched shows the oldest job with each set of labels.
+func (p *page) unmatched(pools []overview.Pool, now time.Time) {
+	shown := map[string]bool{}
+	for _, pool := range pools {
+		for _, job := range pool.UnmatchedJobs {
+			if shown[job.Labels] {
+				continue
+			}
+			shown[job.Labels] = true
+			p.blank()
+			p.paragraph(yellow, "No pool fits: ", plain, fmt.Sprintf("a job of %s has waited %s for %s", job.Repository, duration.HumanDuration(max(now.Sub(job.Since.Time), 0)), job.Labels))
+			p.command(len("No pool fits: "), fmt.Sprint("startline why ", job.ID))
+		}
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/podstate"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/events"
 )
 
@@ -83,4 +86,17 @@ func wakes(pod *corev1.Pod) int {
 func (c *Client) SetFinalizers(ctx context.Context, pool *v1alpha1.RunnerPool, finalizers []string, dryRun ...string) (*v1alpha1.RunnerPool, error) {
 	patch := patchedMetadata{ResourceVersion: pool.ResourceVersion, Finalizers: &finalizers}.mergePatch()
 	return c.Pools(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
+}
+
+// CreatePod creates a pool's pod. If that is refused, it tries once more without startline's default
+// requests, which a LimitRange may not allow.
+func (c *Client) CreatePod(ctx context.Context, pool *v1alpha1.RunnerPool, pod *corev1.Pod, options metav1.CreateOptions) (*corev1.Pod, error) {
+	made, err := c.Pods(pool.Namespace).Create(ctx, pod, options)
+	if podstate.RefusalOf(err) != record.PodRefused {
+		return made, err
+	}
+	if pod = runnerpod.WithoutDefaultRequests(pool, pod); pod == nil {
+		return made, err
+	}
+	return c.Pods(pool.Namespace).Create(ctx, pod, options)
 }

@@ -11,7 +11,7 @@ import (
 const (
 	// ConditionReady is true while the pool can start runners; else its reason and message give the cause and the fix.
 	ConditionReady = "Ready"
-	// ConditionWarning is present while the pool works, but its pods are slow to get a node.
+	// ConditionWarning is present while the pool works, but not as its owner probably expects.
 	ConditionWarning = "Warning"
 )
 
@@ -45,6 +45,10 @@ type RunnerPoolStatus struct {
 	Target int32 `json:"target"`
 	// TargetReason says in one sentence why the target is what it is.
 	TargetReason string `json:"targetReason,omitempty"`
+	// UnmatchedJobs is a sample of the queued self-hosted jobs in the pool's scope that no pool fits.
+	// Of several pools with one scope, only the first by namespace and name has it.
+	// +kubebuilder:validation:MaxItems=20
+	UnmatchedJobs []UnmatchedJob `json:"unmatchedJobs,omitempty"`
 	// Scaling is what the scaling rule remembers.
 	Scaling ScalingState `json:"scaling,omitzero,omitempty"`
 	// Access is what the credentials and GitHub last said about this pool.
@@ -63,6 +67,20 @@ type RunnerPoolStatus struct {
 	Floor int64 `json:"floor,omitempty"`
 	// FloorSince is when the floor last moved.
 	FloorSince *metav1.Time `json:"floorSince,omitempty"`
+}
+
+// UnmatchedJob is a queued job that no pool fits.
+type UnmatchedJob struct {
+	// ID is GitHub's id of the job.
+	ID int64 `json:"id"`
+	// Repository is OWNER/NAME.
+	Repository string `json:"repository"`
+	// Labels are the job's runs-on labels, in lower case, sorted, and joined with commas.
+	Labels string `json:"labels"`
+	// URL is the job's page.
+	URL string `json:"url,omitempty"`
+	// Since is when startline heard of the job.
+	Since metav1.Time `json:"since"`
 }
 
 // Problem is something that keeps runners from starting.

@@ -107,6 +107,12 @@ type RunnerPoolSpec struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^(0|([0-9]+([.][0-9]+)?(h|m|s|ms|us|µs|ns))+)$') && duration(self) > duration('0s')`,message="must be a duration above zero, such as 90s or 1h30m"
 	StartupTimeout *metav1.Duration `json:"startupTimeout,omitempty"`
+	// SchedulingTimeout is how long a pod may be unschedulable, from the scheduler's first refusal, before its
+	// job moves to another pool that fits. The pod itself keeps waiting. Under 15s counts as 15s. Default: 5m.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^(0|([0-9]+([.][0-9]+)?(h|m|s|ms|us|µs|ns))+)$') && duration(self) >= duration('0s')`,message="must be a duration such as 0s, 90s or 1h30m"
+	SchedulingTimeout *metav1.Duration `json:"schedulingTimeout,omitempty"`
 	// Metrics say when and by how much to scale; the largest wish wins. Default: queue depth.
 	// +kubebuilder:validation:MaxItems=8
 	Metrics []Metric `json:"metrics,omitempty"`
@@ -186,7 +192,8 @@ type Proxy struct {
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^https?://[^/ ]+/?$') && !self.contains('@')`,message="must be http://HOST:PORT or https://HOST:PORT; a URL with a user or password belongs in the Secret that secretName names",reason=FieldValueForbidden
 	HTTPS string `json:"https,omitempty"`
-	// NoProxy lists hosts, domains and ranges that are reached directly.
+	// NoProxy lists host names and domains, each with an optional port, that are reached directly.
+	// The runner itself ignores addresses and ranges.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=253

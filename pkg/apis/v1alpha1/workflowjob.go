@@ -97,8 +97,20 @@ type WorkflowJobStatus struct {
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
 	// DoneAt is when the job ended.
 	DoneAt *metav1.MicroTime `json:"doneAt,omitempty"`
+	// GitHub has GitHub's own times, where it has given them.
+	GitHub JobTimes `json:"github,omitzero,omitempty"`
 	// HeardAt is the time of the newest message about a scale set's job. A later one may queue the job again.
 	HeardAt *metav1.MicroTime `json:"heardAt,omitempty"`
+}
+
+// JobTimes are a job's times by GitHub's clock, in whole seconds.
+type JobTimes struct {
+	// CreatedAt comes before any wait for approval.
+	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
+	// StartedAt is when a runner took the job.
+	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+	// CompletedAt is when the job ended.
+	CompletedAt *metav1.Time `json:"completedAt,omitempty"`
 }
 
 // Phase reads the job's phase from its label.

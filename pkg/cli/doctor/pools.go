@@ -74,7 +74,7 @@ func (g *gatherer) dryRun(ctx context.Context, pool *v1alpha1.RunnerPool) error 
 	if err != nil {
 		return err
 	}
-	_, err = g.cluster.Kube.Pods(pool.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = g.cluster.Kube.CreatePod(ctx, pool, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
 

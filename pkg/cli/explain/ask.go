@@ -103,7 +103,7 @@ func (g *gatherer) askGitHub(ctx context.Context, query Query) {
 }
 
 // useJobs makes GitHub's jobs the subjects, which leaves out the records of a run's earlier attempts.
-func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string, jobs []rest.TimedJob) {
+func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string, jobs []webhook.Job) {
 	recorded := g.Subjects
 	g.session, g.Subjects = s.Client, nil
 	// Not knowing only hides a group's refusal of public repositories.
@@ -117,7 +117,7 @@ func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string
 			subject.Spec, subject.Record = recorded[i].Spec, recorded[i].Record
 		}
 		g.Subjects = append(g.Subjects, subject)
-		g.NoEarlierThan(job.CreatedAt, job.CompletedAt)
+		g.NoEarlierThan(job.CreatedAt.Time, job.CompletedAt.Time)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github"
@@ -38,7 +39,14 @@ func (q *joinedJob) diagnose() Diagnosis {
 }
 
 func (q *joinedJob) whileQueued() Diagnosis {
+	fitting := slices.DeleteFunc(slices.Clone(q.index.Pools()), func(pool *placement.Pool) bool { return fitOf(pool, q.Spec) != placement.Fits })
 	switch {
+	case q.Record == nil && len(fitting) > 0 && !slices.ContainsFunc(fitting, q.served):
+		return Diagnosis{
+			Cause: NamespaceNotServed, Command: doctorCommand,
+			Message: fmt.Sprintf("Pool %s fits the job, but startline has never seen it: namespace %s is not served, or score does not run.", fitting[0].Name, fitting[0].Namespace),
+			Fix:     "Move the pool to a runner namespace, or add its namespace to the install. This tells which are served:",
+		}
 	case q.queue != nil && fitOf(q.pool, q.Spec) == placement.Fits:
 		return q.inPool()
 	case q.Record != nil && q.pool == nil && !q.seesNamespaceOf(q.Record.Status.Pool):
@@ -55,6 +63,11 @@ func (q *joinedJob) whileQueued() Diagnosis {
 		Cause: Stalled, Message: fmt.Sprintf("Pool %s can no longer serve the job, which has yet to move to pool %s.", q.Record.Status.Pool, q.bestFitting().Name),
 		Fix: "It moves when that pool has room.", Command: poolCommand("status", q.bestFitting()),
 	}
+}
+
+// served tells whether score has counted a pool, or has not had the time to.
+func (q *joinedJob) served(pool *placement.Pool) bool {
+	return pool.Status.ObservedGeneration > 0 || pool.Generation == 0 || q.Now.Sub(pool.CreationTimestamp.Time) < podstate.Slow
 }
 
 func (q *joinedJob) seesNamespaceOf(key string) bool {

@@ -24,7 +24,7 @@ func queuedJob() *Facts {
 	record.Advance(job, record.JobUpdate{Job: spec, Phase: v1alpha1.JobQueued}, queued)
 	return &Facts{
 		Records:  &overview.Records{Snapshot: record.Snapshot{Pools: []*v1alpha1.RunnerPool{pool}, Jobs: []*v1alpha1.WorkflowJob{job}}, Now: queued.Add(time.Minute)},
-		Subjects: []Subject{{Spec: spec, Record: job, GitHub: &rest.TimedJob{Job: webhook.Job{Status: webhook.Queued}, CreatedAt: queued}}},
+		Subjects: []Subject{{Spec: spec, Record: job, GitHub: &webhook.Job{Status: webhook.Queued, CreatedAt: webhook.Time{Time: queued}}}},
 	}
 }
 
@@ -83,7 +83,7 @@ func TestExplain(t *testing.T) {
 func TestARunnerThatTookAJobWasOnlineThoughItsRecordLags(t *testing.T) {
 	facts := queuedJob()
 	job := facts.Subjects[0].GitHub
-	job.Status, job.RunnerName, job.StartedAt = webhook.InProgress, addRunner(facts, v1alpha1.RunnerStarting).Name, facts.Now
+	job.Status, job.RunnerName, job.StartedAt.Time = webhook.InProgress, addRunner(facts, v1alpha1.RunnerStarting).Name, facts.Now
 	if online := Explain(facts)[0].Timeline[4]; online.Name != "online" || !online.At.Equal(facts.Now) {
 		t.Errorf("got %+v", online)
 	}

@@ -11,6 +11,7 @@ import (
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github/rest"
+	"startline.dev/startline/pkg/github/webhook"
 )
 
 // Facts is all that is known about the jobs of one query.
@@ -34,7 +35,7 @@ type Facts struct {
 type Subject struct {
 	Spec   v1alpha1.WorkflowJobSpec
 	Record *v1alpha1.WorkflowJob
-	GitHub *rest.TimedJob
+	GitHub *webhook.Job
 	// EmptyRun stands in for the jobs of a run that has none.
 	EmptyRun *rest.Run
 }
@@ -60,6 +61,7 @@ const (
 	GroupNotAllowed      Cause = "RunnerGroupNotAllowed"
 	PoolPaused           Cause = "PoolPaused"
 	PoolDeleted          Cause = "PoolDeleted"
+	NamespaceNotServed   Cause = "NamespaceNotServed"
 	PoolNotReady         Cause = "PoolNotReady"
 	AtMaximum            Cause = "AtMaximum"
 	BackingOff           Cause = "BackingOff"

@@ -152,9 +152,10 @@ func (q *joinedJob) currentState() string {
 func (q *joinedJob) queuedAt() time.Time {
 	switch {
 	case q.GitHub != nil && !q.GitHub.CreatedAt.IsZero():
-		return q.GitHub.CreatedAt
-	case q.Record != nil && q.Record.Status.QueuedAt != nil:
-		return q.Record.Status.QueuedAt.Time
+		return q.GitHub.CreatedAt.Time
+	case q.Record != nil:
+		queued, _, _ := record.Times(q.Record)
+		return queued
 	}
 	return time.Time{}
 }

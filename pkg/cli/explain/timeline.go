@@ -2,31 +2,32 @@ package explain
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/github/webhook"
 )
 
 func (q *joinedJob) timeline() []Stage {
 	started, ended := Stage{Name: "started"}, Stage{Name: "ended", Detail: q.conclusion()}
+	// GitHub's own times come first. The records say when startline heard, which is late without webhooks.
+	if q.GitHub != nil && q.GitHub.Status != webhook.Queued {
+		if ended.At = q.GitHub.CompletedAt.Time; q.GitHub.RunnerName != "" {
+			started.At = q.GitHub.StartedAt.Time
+		}
+	}
+	if q.Record != nil {
+		_, recordStarted, recordEnded := record.Times(q.Record)
+		started.At, ended.At = cmp.Or(started.At, recordStarted), cmp.Or(ended.At, recordEnded)
+	}
 	if q.runner != nil && q.state != webhook.Queued {
-		started.At, ended.At = q.runner.BusyAt, q.runner.ExitedAt
-	}
-	if q.GitHub != nil && q.GitHub.RunnerName != "" && q.GitHub.Status != webhook.Queued {
-		started.At = cmp.Or(started.At, q.GitHub.StartedAt)
-	}
-	if q.GitHub != nil {
-		ended.At = cmp.Or(ended.At, q.GitHub.CompletedAt)
-	}
-	if q.Record != nil && q.Record.Status.StartedAt != nil && started.At.IsZero() {
-		started.At = q.Record.Status.StartedAt.Time
-	}
-	if q.Record != nil && q.Record.Status.DoneAt != nil && ended.At.IsZero() {
-		ended.At = q.Record.Status.DoneAt.Time
+		started.At, ended.At = cmp.Or(started.At, q.runner.BusyAt), cmp.Or(ended.At, q.runner.ExitedAt)
 	}
 	stages := []Stage{{Name: "queued", At: q.queuedAt(), Detail: strings.Join(q.Spec.Labels, ", ")}, q.chosen()}
 	stages = append(stages, q.runnerStages(started.At)...)
@@ -70,6 +71,9 @@ func (q *joinedJob) runnerStages(started time.Time) []Stage {
 		if q.state == webhook.Queued {
 			pod.Detail += " (next in line)"
 		}
+	}
+	if r.RefusedFor != "" && !pod.At.IsZero() {
+		pod.At, pod.Detail = r.RefusedUntil, fmt.Sprintf("%s, after %s of %s", pod.Detail, duration.HumanDuration(r.RefusedUntil.Sub(r.RequestedAt)), r.RefusedFor)
 	}
 	node.At, node.Detail = r.ScheduledAt, r.Node
 	if live != nil && r.Node == "" && live.Spec.NodeName != "" {

@@ -40,6 +40,9 @@ type Pool struct {
 	Schedule        string `json:"schedule,omitempty"`
 
 	LastCrash *Crash `json:"lastCrash,omitempty"`
+	// UnmatchedJobs are some of the jobs in the pool's scope that no pool fits.
+	UnmatchedJobs []v1alpha1.UnmatchedJob `json:"unmatchedJobs,omitempty"`
+
 	// Wait is nil if no job has started lately.
 	Wait    *Wait    `json:"wait,omitempty"`
 	Runners []Runner `json:"runners,omitempty"`
@@ -91,6 +94,7 @@ func (r *Records) Summarise(pool *v1alpha1.RunnerPool) Pool {
 		Target: status.Target, TargetReason: status.TargetReason,
 		MinRunners: limits.MinRunners, MinTotalRunners: limits.MinTotalRunners, MaxRunners: limits.MaxRunners, Schedule: limits.Schedule,
 		Wait: r.wait(pool), LastCrash: r.LastCrash(pool),
+		UnmatchedJobs: status.UnmatchedJobs,
 	}
 	if problem := Problem(pool); problem != nil {
 		summary.Ready, summary.Reason, summary.Message = false, problem.Reason, problem.Message()

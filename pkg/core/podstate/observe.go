@@ -1,6 +1,7 @@
 package podstate
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,7 +82,12 @@ func wait(r *record.Runner, pod *corev1.Pod, state State, now time.Time) bool {
 	if retrying || state.Reason == record.Unschedulable && !slow {
 		return false
 	}
-	return r.Wait(state.Reason, state.Message, now) || slow && pod.Spec.NodeName != "" && r.Node == ""
+	since := now
+	// The refusal is recorded late, so its time is the scheduler's, if that clock is plausible.
+	if refused := condition(pod, corev1.PodScheduled).LastTransitionTime.Time; state.Reason == record.Unschedulable && !refused.IsZero() && refused.Before(now) {
+		since = slices.MaxFunc([]time.Time{refused, r.RequestedAt}, time.Time.Compare)
+	}
+	return r.Wait(state.Reason, state.Message, since) || slow && pod.Spec.NodeName != "" && r.Node == ""
 }
 
 // Essence is the part of a pod that this package reads. It leaves out the env, which may hold secrets.

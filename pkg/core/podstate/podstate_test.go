@@ -55,6 +55,7 @@ func TestRead(t *testing.T) {
 
 		runnerIs("terminated: {exitCode: 0}"):                      ended(record.Exited),
 		runnerIs("terminated: {exitCode: 1}"):                      ended(record.Crashed),
+		runnerIs("terminated: {exitCode: 69}"):                     ended(record.APIServerUnreachable),
 		runnerIs("terminated: {exitCode: 7}"):                      ended(record.Outdated),
 		runnerIs("terminated: {exitCode: 137, reason: OOMKilled}"): ended(record.OutOfMemory),
 		deleting + runnerIs("terminated: {exitCode: 143}"):         ended(record.PodLost),

@@ -84,6 +84,8 @@ func exited(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) State {
 		state.Reason, state.Message = record.Evicted, why
 	case pod.DeletionTimestamp != nil:
 		state.Reason, state.Message = record.PodLost, "its pod was deleted"
+	case exit.ExitCode == runnerpod.ExitNoAPIServer:
+		state.Reason, state.Message = record.APIServerUnreachable, "its pod cannot reach the API server, which the container hooks need"
 	case exit.ExitCode == exitOutdated:
 		state.Reason, state.Message = record.Outdated, "GitHub refuses the runner's version"
 	default:

@@ -124,12 +124,16 @@ var (
 		"startline.dev/rerun-at":         "2026-01-01T12:00:18.000000Z",
 		"startline.dev/searched-through": "acme/web",
 		"startline.dev/reserved-until":   "2026-01-01T12:00:16.000000Z",
+		"startline.dev/refused-for":      "QuotaExceeded",
+		"startline.dev/refused-until":    "2026-01-01T12:00:30.000000Z",
 		"startline.dev/scale-set-id":     "7",
 	}
 	laterFields = Runner{
 		Requests: "cpu=2,memory=4Gi",
 		Output:   "a\nb", PodKept: true, InterruptedAt: second(17), Rerun: RerunDeclined, RerunMessage: "its run was cancelled", RerunAt: second(18),
 		SearchedThrough: "acme/web",
+		RefusedFor:      QuotaExceeded,
+		RefusedUntil:    second(30),
 		ScaleSetID:      7,
 		ReservedUntil:   second(16),
 	}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -43,8 +44,7 @@ type JobUpdate struct {
 	Phase      v1alpha1.JobPhase        `json:"phase"`
 	Runner     string                   `json:"runner,omitempty"`
 	Conclusion string                   `json:"conclusion,omitempty"`
-	// Ran is how long a job that has ended ran, by GitHub's clock, or 0 if that is unknown.
-	Ran time.Duration `json:"-"`
+	Times      v1alpha1.JobTimes        `json:"times,omitzero"`
 	// Recovered is true if sweep found the job.
 	Recovered bool `json:"recovered,omitempty"`
 }
@@ -87,6 +87,14 @@ func CheckLabels(field string, labels []string) error {
 	return nil
 }
 
+// Ran is how long a job that has ended ran, by GitHub's clock, or 0 if that is unknown.
+func (n JobUpdate) Ran() time.Duration {
+	if n.Times.StartedAt == nil || n.Times.CompletedAt == nil {
+		return 0
+	}
+	return max(n.Times.CompletedAt.Sub(n.Times.StartedAt.Time), 0)
+}
+
 // Name is the name of the job's record.
 func (n JobUpdate) Name() string { return JobName(n.Job.Host, n.Job.ID) }
 
@@ -122,6 +130,13 @@ func Advance(job *v1alpha1.WorkflowJob, news JobUpdate, now time.Time) bool {
 		}
 		changed = true
 	}
+	if own := &job.Status.GitHub; changed {
+		own.CreatedAt, own.CompletedAt = cmp.Or(own.CreatedAt, news.Times.CreatedAt), cmp.Or(own.CompletedAt, news.Times.CompletedAt)
+		// GitHub fills in started_at for jobs that never started, too.
+		if news.Runner != "" {
+			own.StartedAt = cmp.Or(news.Times.StartedAt, own.StartedAt)
+		}
+	}
 	return changed
 }
 
@@ -135,14 +150,39 @@ func QueuedAt(job *v1alpha1.WorkflowJob) time.Time {
 	return job.CreationTimestamp.Time
 }
 
-// Wait gives a job's time in the queue. It is unknown if the news of its start came before that of
-// its queueing, or only with that of its end.
-func Wait(job *v1alpha1.WorkflowJob) (_ time.Duration, known bool) {
+// Times tells when a job was queued, started and ended. A time that is not known is zero. Each is
+// GitHub's own, unless the news came so promptly that the time of hearing it is the more exact.
+func Times(job *v1alpha1.WorkflowJob) (queued, started, ended time.Time) {
 	s := job.Status
-	if s.QueuedAt == nil || s.StartedAt == nil || s.DoneAt != nil && !s.StartedAt.Before(s.DoneAt) {
+	if s.DoneAt != nil && !s.StartedAt.Before(s.DoneAt) {
+		// The news of the start came only with that of the end.
+		s.StartedAt = nil
+	}
+	if s.QueuedAt != nil && !s.Recovered {
+		// The webhook marks the end of any wait for approval, which is no wait for a runner.
+		s.GitHub.CreatedAt = nil
+	}
+	return better(s.QueuedAt, s.GitHub.CreatedAt), better(s.StartedAt, s.GitHub.StartedAt), better(s.DoneAt, s.GitHub.CompletedAt)
+}
+
+func better(heard *metav1.MicroTime, own *metav1.Time) time.Time {
+	const prompt = 2 * time.Second
+	switch {
+	case own != nil && (heard == nil || heard.Sub(own.Time) > prompt):
+		return own.Time
+	case heard != nil:
+		return heard.Time
+	}
+	return time.Time{}
+}
+
+// Wait gives a job's time in the queue, if that is known.
+func Wait(job *v1alpha1.WorkflowJob) (_ time.Duration, known bool) {
+	queued, started, _ := Times(job)
+	if queued.IsZero() || started.IsZero() {
 		return 0, false
 	}
-	return max(s.StartedAt.Sub(s.QueuedAt.Time), 0), true
+	return max(started.Sub(queued), 0), true
 }
 
 // Percentile goes by nearest rank. The waits are sorted and not empty, and percent is from 1 to 100.

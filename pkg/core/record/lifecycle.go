@@ -43,11 +43,19 @@ func (r *Runner) Wait(reason Reason, message string, now time.Time) bool {
 	if !r.Pending() || r.Waiting == reason {
 		return false
 	}
+	r.noteRefusalOver(now)
 	r.Waiting, r.Message, r.WaitingSince = reason, text.Truncate(message, maxMessageBytes), now
 	if reason == "" {
 		r.stopWaiting()
 	}
 	return true
+}
+
+// noteRefusalOver keeps a wait for the pod, such as for quota, from looking like a wait for a node later.
+func (r *Runner) noteRefusalOver(now time.Time) {
+	if r.Waiting.RefusesPod() {
+		r.RefusedFor, r.RefusedUntil = r.Waiting, now
+	}
 }
 
 func (r *Runner) stopWaiting() { r.Waiting, r.Message, r.WaitingSince = "", "", time.Time{} }
@@ -58,6 +66,7 @@ func (r *Runner) Register(id int64, url, credential string, now time.Time) bool 
 		return false
 	}
 	if r.Blocked() {
+		r.noteRefusalOver(now)
 		r.stopWaiting()
 	}
 	r.Phase, r.GitHubID, r.GitHubURL, r.Credential, r.RegisteredAt = v1alpha1.RunnerStarting, id, url, credential, now

@@ -49,6 +49,8 @@ const (
 	ExitedEarly  Reason = "ExitedEarly"
 	StartTimeout Reason = "StartTimeout"
 	NeverOnline  Reason = "NeverOnline"
+	// APIServerUnreachable means that a runner in kubernetes mode could not have started a job's containers.
+	APIServerUnreachable Reason = "APIServerUnreachable"
 	// PodRejected means that the kubelet turned the pod away.
 	PodRejected   Reason = "PodRejected"
 	SecretRefused Reason = "SecretRefused"
@@ -67,6 +69,11 @@ var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, NodeDraine
 // BlocksContainer tells whether the reason is that of a pod that has a node, but cannot start its containers.
 func (r Reason) BlocksContainer() bool {
 	return r == ImagePull || r == ContainerConfig || r == ContainerCrashing || r == PodSetupFailed
+}
+
+// RefusesPod tells whether the reason is that the API server does not create the pod.
+func (r Reason) RefusesPod() bool {
+	return r == QuotaExceeded || r == PodRefused || r == PodCreationFailed
 }
 
 // Transient tells whether the reason is an error that a retry may mend.

@@ -58,6 +58,10 @@ type Runner struct {
 	RerunMessage string
 	RerunAt      time.Time
 
+	// RefusedFor is why the API server would not have the pod at first, and RefusedUntil when that ended.
+	RefusedFor   Reason
+	RefusedUntil time.Time
+
 	RequestedAt  time.Time
 	WaitingSince time.Time
 	// ReservedUntil is when one delivery's sole right to register the runner ends.
@@ -123,6 +127,8 @@ func (r *Runner) fields() []field {
 		{p + "rerun", (*string)(&r.Rerun)},
 		{p + "rerun-message", &r.RerunMessage},
 		{p + "rerun-at", &r.RerunAt},
+		{p + "refused-for", (*string)(&r.RefusedFor)},
+		{p + "refused-until", &r.RefusedUntil},
 		{p + "requested-at", &r.RequestedAt},
 		{p + "waiting-since", &r.WaitingSince},
 		{p + "reserved-until", &r.ReservedUntil},

@@ -34,8 +34,9 @@ const (
 	envConfig       = "ACTIONS_RUNNER_INPUT_JITCONFIG"
 	envOutdatedExit = "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"
 
-	runnerHome  = "/home/runner"
-	runnerGroup = 1001
+	runnerHome = "/home/runner"
+	// runnerID is the user, and the group, of GitHub's image.
+	runnerID = 1001
 )
 
 var workMount = corev1.VolumeMount{Name: WorkVolume, MountPath: runnerHome + "/_work"}
@@ -63,6 +64,9 @@ func Build(pool *v1alpha1.RunnerPool, name string, inherited *v1alpha1.Proxy) (*
 	pod := &corev1.Pod{ObjectMeta: metadata(pool, name, template.Metadata), Spec: template.Spec}
 
 	addRunner(pod)
+	addRequests(pod)
+	selectOS(&pod.Spec)
+	fitUser(pod)
 	if spec.WorkVolumeClaim != nil {
 		addWorkClaim(pod, *spec.WorkVolumeClaim)
 	}
@@ -110,7 +114,11 @@ func addRunner(pod *corev1.Pod) {
 	}
 	runner := runnerOf(pod)
 	runner.Image = cmp.Or(runner.Image, DefaultImage)
-	if len(runner.Command) == 0 {
+	switch {
+	case len(runner.Command) > 0:
+	case isWindows(&pod.Spec):
+		runner.Command = []string{"cmd.exe", "/c", windowsHome(runner) + `\run.cmd`}
+	default:
 		runner.Command = []string{runnerHome + "/run.sh"}
 	}
 	addEnv(runner,
@@ -127,12 +135,15 @@ func addWorkClaim(pod *corev1.Pod, claim corev1.PersistentVolumeClaimSpec) {
 	addVolume(pod, WorkVolume, corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
 		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim},
 	}})
+	if runner := runnerOf(pod); isWindows(&pod.Spec) {
+		addMounts(runner, corev1.VolumeMount{Name: WorkVolume, MountPath: windowsHome(runner) + `\_work`})
+		return
+	}
 	addMounts(runnerOf(pod), workMount)
 
 	// A fresh disk belongs to root, and the runner is not root.
-	security := cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
-	security.FSGroup = cmp.Or(security.FSGroup, new(int64(runnerGroup)))
-	pod.Spec.SecurityContext = security
+	pod.Spec.SecurityContext = cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	pod.Spec.SecurityContext.FSGroup = cmp.Or(pod.Spec.SecurityContext.FSGroup, new(int64(runnerID)))
 }
 
 // isolate tells a job nothing about the cluster that the pool did not ask for.

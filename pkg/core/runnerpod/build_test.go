@@ -89,10 +89,12 @@ spec:
   restartPolicy: Never
   automountServiceAccountToken: false
   enableServiceLinks: false
+  nodeSelector: {kubernetes.io/os: linux}
   containers:
     - name: runner
       image: ghcr.io/actions/actions-runner:latest
       command: [/home/runner/run.sh]
+      resources: {requests: {cpu: 500m, memory: 1Gi}}
       env:
         - {name: ACTIONS_RUNNER_INPUT_JITCONFIG, valueFrom: {secretKeyRef: {name: linux-abcde-1, key: jitconfig}}}
         - {name: ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE, value: '1'}
@@ -136,6 +138,7 @@ func TestDind(t *testing.T) {
 - name: init-dind-externals
   image: mine
   command: [cp, -r, /home/runner/externals/., /home/runner/tmpDir]
+  resources: {requests: {cpu: 500m, memory: 1Gi}}
   volumeMounts: [{name: dind-externals, mountPath: /home/runner/tmpDir}]
 - name: dind
   image: docker:dind
@@ -212,7 +215,7 @@ func TestKubernetesMode(t *testing.T) {
 			equal(t, env(runner, "ACTIONS_RUNNER_IMAGE") == DefaultImage, spec == "")
 
 			mount := runner.VolumeMounts[len(runner.VolumeMounts)-1]
-			file := FindVolume(&pod.Spec, mount.Name).DownwardAPI.Items[0]
+			file := FindVolume(&pod.Spec, mount.Name).DownwardAPI.Items[1]
 			equal(t, env(runner, envHookTemplate), mount.MountPath+"/"+file.Path)
 			equal(t, file.FieldRef.FieldPath, "metadata.annotations['startline.dev/hook-template']")
 			equal(t, decode[corev1.Pod](t, pod.Annotations["startline.dev/hook-template"]).Annotations, doNotEvict)

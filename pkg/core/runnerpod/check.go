@@ -3,12 +3,14 @@ package runnerpod
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 )
@@ -36,7 +38,7 @@ func Check(pool *v1alpha1.RunnerPool) error {
 	if len(template.Spec.EphemeralContainers) > 0 {
 		return field.Forbidden(podSpecPath.Child("ephemeralContainers"), "a pod cannot be created with ephemeral containers")
 	}
-	return checkContainers(&template.Spec, pool.Spec.ContainerMode == v1alpha1.ContainerModeDind)
+	return cmp.Or(checkContainers(&template.Spec, pool.Spec.ContainerMode == v1alpha1.ContainerModeDind), checkOS(pool), checkClashes(pool))
 }
 
 func checkMetadata(meta v1alpha1.PodMetadata) error {
@@ -110,20 +112,32 @@ func checkRunner(runner *corev1.Container, path *field.Path) error {
 	return nil
 }
 
-// Warning says why a pool's pods will slow node autoscalers down, or is nil.
-func Warning(pool *v1alpha1.RunnerPool) *v1alpha1.Problem {
-	affinity := cmp.Or(cmp.Or(pool.Spec.Template, &v1alpha1.PodTemplate{}).Spec.Affinity, &corev1.Affinity{})
-	var kind string
-	switch {
-	case affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0:
-		kind = "affinity"
-	case affinity.PodAntiAffinity != nil && len(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0:
-		kind = "anti-affinity"
-	default:
-		return nil
+// checkClashes refuses the settings under which what startline adds cannot work.
+func checkClashes(pool *v1alpha1.RunnerPool) error {
+	spec, mode := templateOf(pool), pool.Spec.ContainerMode
+	runner := cmp.Or(find(spec.Containers, Container), &corev1.Container{})
+	context := security(spec, runner)
+	dind := ptr.Deref(cmp.Or(find(spec.InitContainers, DindContainer), find(spec.Containers, DindContainer), &corev1.Container{}).SecurityContext, corev1.SecurityContext{})
+	switch containers := podSpecPath.Child("containers"); {
+	case ptr.Deref(context.RunAsNonRoot, false) && ptr.Deref(context.RunAsUser, -1) == 0:
+		return field.Forbidden(containers, "the runner has both runAsNonRoot and runAsUser 0")
+	case ptr.Deref(context.ReadOnlyRootFilesystem, false) && isGitHubsImage(runner.Image) && !mountsHome(runner) && len(runner.Command) == 0:
+		return field.Forbidden(containers, "the runner writes to "+runnerHome+", so readOnlyRootFilesystem needs a volume there that holds a copy of it")
+	case mode == v1alpha1.ContainerModeDind && dind.Privileged == nil && !ptr.Deref(dind.AllowPrivilegeEscalation, true):
+		return field.Forbidden(containers, "dind is privileged, which rules out allowPrivilegeEscalation: false")
+	case mode == v1alpha1.ContainerModeKubernetes && !ptr.Deref(spec.AutomountServiceAccountToken, true) && !slices.ContainsFunc(spec.Volumes, holdsToken):
+		return field.Forbidden(podSpecPath.Child("automountServiceAccountToken"), "the container hooks need the token")
 	}
-	return &v1alpha1.Problem{
-		Reason: "SlowNodeScaling", Cause: "the template has required pod " + kind + ", which makes node autoscalers far slower in a burst",
-		Fix: "Use a node selector or node affinity instead.",
+	for i, volume := range spec.Volumes {
+		if volume.Name == hookVolume && mode == v1alpha1.ContainerModeKubernetes {
+			return field.Forbidden(podSpecPath.Child("volumes").Index(i).Child("name"), "startline adds a volume of this name")
+		}
 	}
+	return nil
+}
+
+func holdsToken(volume corev1.Volume) bool { return volume.Projected != nil || volume.Secret != nil }
+
+func mountsHome(runner *corev1.Container) bool {
+	return slices.ContainsFunc(runner.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == runnerHome })
 }

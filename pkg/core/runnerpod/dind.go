@@ -3,6 +3,7 @@ package runnerpod
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ const (
 
 const (
 	externalsContainer = "init-dind-externals"
+	envDockerGroup     = "DOCKER_GROUP_GID"
 	dockerSocket       = "unix:///var/run/docker.sock"
 )
 
@@ -32,6 +34,7 @@ func addDind(pod *corev1.Pod) {
 	runner := runnerOf(pod)
 	completeExternals(find(pod.Spec.InitContainers, externalsContainer), runner)
 	completeDind(find(pod.Spec.InitContainers, DindContainer))
+	fitDindUsers(pod)
 	addEnv(runner,
 		corev1.EnvVar{Name: "DOCKER_HOST", Value: dockerSocket},
 		corev1.EnvVar{Name: "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS", Value: "120"},
@@ -66,6 +69,7 @@ func completeExternals(externals, runner *corev1.Container) {
 		externals.Image = runner.Image
 		externals.ImagePullPolicy = cmp.Or(externals.ImagePullPolicy, runner.ImagePullPolicy)
 	}
+	externals.SecurityContext = cmp.Or(externals.SecurityContext, runner.SecurityContext.DeepCopy())
 	// A quota refuses a pod in which any container states no resources. These cost nothing, as the runner starts later.
 	if externals.Resources.Requests == nil && externals.Resources.Limits == nil {
 		externals.Resources.Requests, externals.Resources.Limits = runner.Resources.Requests.DeepCopy(), runner.Resources.Limits.DeepCopy()
@@ -91,8 +95,23 @@ func completeDind(dind *corev1.Container) {
 			PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 120,
 		}
 	}
-	addEnv(dind, corev1.EnvVar{Name: "DOCKER_GROUP_GID", Value: "123"})
+	addEnv(dind, corev1.EnvVar{Name: envDockerGroup, Value: "123"})
 	addMounts(dind, workMount, socketMount, corev1.VolumeMount{Name: ExternalsVolume, MountPath: runnerHome + "/externals"})
+}
+
+// fitDindUsers keeps a user that is meant for the runner from stopping the daemon, which needs root,
+// and from losing the group that owns the daemon's socket.
+func fitDindUsers(pod *corev1.Pod) {
+	dind, runner := dindOf(pod), security(&pod.Spec, runnerOf(pod))
+	own, shared := dind.SecurityContext, cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	inherits := own.RunAsUser == nil && own.RunAsNonRoot == nil && (shared.RunAsUser != nil || shared.RunAsNonRoot != nil)
+	if inherits && !strings.Contains(dind.Image, "rootless") {
+		own.RunAsUser, own.RunAsNonRoot = new(int64(0)), new(false)
+	}
+	group, err := strconv.ParseInt(envValue(dind, envDockerGroup), 10, 64)
+	if err == nil && (runner.RunAsUser != nil || runner.RunAsGroup != nil) && !slices.Contains(shared.SupplementalGroups, group) {
+		shared.SupplementalGroups, pod.Spec.SecurityContext = append(shared.SupplementalGroups, group), shared
+	}
 }
 
 // hasOwnCommandLine tells a whole command line from a few extra flags, such as a mirror or an MTU.

@@ -1,6 +1,7 @@
 package runnerpod
 
 import (
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,16 @@ func hasEnv(container *corev1.Container, name string) bool {
 	return slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name })
 }
 
+// envValue is a variable's literal value, or empty.
+func envValue(container *corev1.Container, name string) (value string) {
+	for _, variable := range container.Env {
+		if variable.Name == name {
+			value = variable.Value
+		}
+	}
+	return value
+}
+
 // addEnv adds the variables that the container lacks. They go first, so that its own can refer to them.
 func addEnv(container *corev1.Container, defaults ...corev1.EnvVar) {
 	missing := slices.DeleteFunc(defaults, func(v corev1.EnvVar) bool { return hasEnv(container, v.Name) })
@@ -34,7 +45,7 @@ func addEnv(container *corev1.Container, defaults ...corev1.EnvVar) {
 func addMounts(container *corev1.Container, defaults ...corev1.VolumeMount) {
 	for _, mount := range defaults {
 		if !slices.ContainsFunc(container.VolumeMounts, func(own corev1.VolumeMount) bool {
-			return own.Name == mount.Name || own.MountPath == mount.MountPath
+			return own.Name == mount.Name || path.Clean(own.MountPath) == mount.MountPath
 		}) {
 			container.VolumeMounts = append(container.VolumeMounts, mount)
 		}

@@ -37,6 +37,13 @@ func dindOf(pod *corev1.Pod) *corev1.Container {
 }
 
 func addProxy(pod *corev1.Pod, proxy v1alpha1.Proxy) {
+	// The runner takes ".example.com" for a whole domain, but knows no wildcard.
+	proxy.NoProxy = slices.Clone(proxy.NoProxy)
+	for i, entry := range proxy.NoProxy {
+		if strings.HasPrefix(entry, "*.") {
+			proxy.NoProxy[i] = entry[1:]
+		}
+	}
 	if UsesHooks(pod) {
 		// The hooks call the API server by address; the kubelet fills this in.
 		proxy.NoProxy = slices.Concat(proxy.NoProxy, []string{"$(KUBERNETES_SERVICE_HOST)"})
@@ -79,7 +86,7 @@ func proxyVariables(proxy v1alpha1.Proxy) []corev1.EnvVar {
 }
 
 func addCABundle(pod *corev1.Pod, bundle v1alpha1.ConfigMapKey) {
-	const volume, file = "startline-ca", "startline.crt"
+	const volume, file, envNodeCertificates = "startline-ca", "startline.crt", "NODE_EXTRA_CA_CERTS"
 	addVolume(pod, volume, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
 		LocalObjectReference: corev1.LocalObjectReference{Name: bundle.Name},
 		Items:                []corev1.KeyToPath{{Key: bundle.Key, Path: file}},
@@ -87,11 +94,17 @@ func addCABundle(pod *corev1.Pod, bundle v1alpha1.ConfigMapKey) {
 	// run.sh adds this folder to the system's certificates; Node.js, which runs actions, has a list of its own.
 	const runnerPath = "/usr/local/share/ca-certificates/" + file
 	runner := runnerOf(pod)
+	if isWindows(&pod.Spec) {
+		const folder = `C:\startline-ca`
+		addMounts(runner, corev1.VolumeMount{Name: volume, MountPath: folder, ReadOnly: true})
+		addEnv(runner, corev1.EnvVar{Name: envNodeCertificates, Value: folder + `\` + file})
+		return
+	}
 	addMounts(runner, corev1.VolumeMount{Name: volume, MountPath: runnerPath, SubPath: file, ReadOnly: true})
-	addEnv(runner,
-		corev1.EnvVar{Name: "RUNNER_UPDATE_CA_CERTS", Value: "1"},
-		corev1.EnvVar{Name: "NODE_EXTRA_CA_CERTS", Value: runnerPath},
-	)
+	addEnv(runner, corev1.EnvVar{Name: envNodeCertificates, Value: runnerPath})
+	if canUpdateCertificates(&pod.Spec, runner) {
+		addEnv(runner, corev1.EnvVar{Name: "RUNNER_UPDATE_CA_CERTS", Value: "1"})
+	}
 	if dind := dindOf(pod); dind != nil {
 		// The daemon trusts every file in this folder.
 		addMounts(dind, corev1.VolumeMount{Name: volume, MountPath: "/etc/ssl/certs/" + file, SubPath: file, ReadOnly: true})

@@ -11,10 +11,11 @@ import (
 
 // Defaults, for a pool that has not been through the API server.
 const (
-	defaultMaxRunners     = 100
-	defaultScaleDownDelay = time.Minute
-	defaultStepInterval   = time.Minute
-	defaultStartupTimeout = 10 * time.Minute
+	defaultMaxRunners        = 100
+	defaultScaleDownDelay    = time.Minute
+	defaultStepInterval      = time.Minute
+	defaultSchedulingTimeout = 5 * time.Minute
+	defaultStartupTimeout    = 10 * time.Minute
 )
 
 // count is one run of the rule. Each stage reads what the earlier ones found.

@@ -5,14 +5,17 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 )
 
-// nodeWait is how long a pod with no node still counts as a runner on its way.
-const nodeWait = 5 * time.Minute
+// schedulingTimeout is how long a pod with no node still counts as a runner on its way.
+func (c *count) schedulingTimeout() time.Duration {
+	return max(durationOr(c.Pool.Spec.SchedulingTimeout, defaultSchedulingTimeout), podstate.Slow)
+}
 
 func (c *count) outOfNodes(r *record.Runner) bool {
-	return r.Waiting == record.Unschedulable && c.due(r.WaitingSince.Add(nodeWait))
+	return r.Waiting == record.Unschedulable && c.due(r.WaitingSince.Add(c.schedulingTimeout()))
 }
 
 // usableRunners counts the runners that can take a queued job now or soon, and tells whether others found no node.

@@ -27,7 +27,11 @@ const (
 
 const maxCauseBytes = 800
 
+// unmatchedKept is how long GitHub keeps a job queued.
+const unmatchedKept = 24 * time.Hour
+
 func (c *count) report() {
+	c.Status.UnmatchedJobs = slices.DeleteFunc(c.Status.UnmatchedJobs, func(job v1alpha1.UnmatchedJob) bool { return c.due(job.Since.Add(unmatchedKept)) })
 	c.Status.ObservedGeneration, c.Status.Target = c.Pool.Generation, int32(c.target)
 	if p := c.readinessProblem(); p == nil {
 		c.Status.Problem = nil

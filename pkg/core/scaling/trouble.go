@@ -20,7 +20,7 @@ const (
 	maxRetry   = time.Minute
 	// TransientGrace is how long an error that a retry may mend must last to count as trouble.
 	TransientGrace = 20 * time.Second
-	// inspectAfter is how long a pod may take to start before its Events are read.
+	// inspectAfter is how long a pod may take to start before score reads it and its Events.
 	inspectAfter = 30 * time.Second
 )
 
@@ -105,7 +105,7 @@ func (c *count) chooseProbe() {
 func (c *count) chooseInspection() {
 	for _, match := range []func(*record.Runner) bool{
 		func(r *record.Runner) bool {
-			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(inspectAfter))
+			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(min(inspectAfter, c.schedulingTimeout())))
 		},
 		func(r *record.Runner) bool { return r.Waiting == record.PodSetupFailed },
 		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken)+len(c.Gone) > 0 },
@@ -200,7 +200,7 @@ func (c *count) failedStarts() *trouble {
 // conclusive tells whether one failure is enough: its cause is certain, or it took minutes in which
 // no other runner worked.
 func conclusive(reason record.Reason) bool {
-	return reason.BlocksContainer() || slices.Contains([]record.Reason{record.Outdated, record.SecretRefused, record.StartTimeout, record.NeverOnline}, reason)
+	return reason.BlocksContainer() || slices.Contains([]record.Reason{record.Outdated, record.SecretRefused, record.APIServerUnreachable, record.StartTimeout, record.NeverOnline}, reason)
 }
 
 // ownFault tells whether a failure lies in the runner's own pod, so that each one counts.

@@ -65,7 +65,7 @@ func (r Runner) span(now time.Time) (running, busy, end time.Time) {
 	busy = cmp.Or(r.BusyAt, end)
 	if r.Record != nil {
 		status := r.Record.Status
-		if busy = status.StartedAt.Time; status.DoneAt != nil && !status.StartedAt.Before(status.DoneAt) {
+		if _, busy, _ = record.Times(r.Record); busy.IsZero() {
 			// The start was never heard of. The job began once both it and the runner were there.
 			busy = cmp.Or(r.RunningAt, r.RegisteredAt, r.RequestedAt)
 			if status.QueuedAt != nil && status.QueuedAt.After(busy) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	gogithub "github.com/google/go-github/v60/github"
 
@@ -16,27 +15,19 @@ import (
 
 // The calls in this file serve the operator's commands. None changes anything at GitHub.
 
-// TimedJob is a job with GitHub's own times. StartedAt is filled in before the job starts.
-type TimedJob struct {
-	webhook.Job
-	CreatedAt   time.Time `json:"created_at,omitzero"`
-	StartedAt   time.Time `json:"started_at,omitzero"`
-	CompletedAt time.Time `json:"completed_at,omitzero"`
-}
-
 // TimedJobs reads one job or, if that is 0, the latest jobs of a run. A 404 gives none.
-func (s *Client) TimedJobs(ctx context.Context, repository string, run, job int64) (jobs []TimedJob, err error) {
+func (s *Client) TimedJobs(ctx context.Context, repository string, run, job int64) (jobs []webhook.Job, err error) {
 	if !ValidRepository(repository) {
 		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
 	}
 	if job != 0 {
-		jobs = make([]TimedJob, 1)
-		jobs[0], _, err = Get[TimedJob](ctx, s, fmt.Sprintf("repos/%s/actions/jobs/%d", repository, job))
+		jobs = make([]webhook.Job, 1)
+		jobs[0], _, err = Get[webhook.Job](ctx, s, fmt.Sprintf("repos/%s/actions/jobs/%d", repository, job))
 	} else {
 		type list struct {
-			Jobs []TimedJob `json:"jobs"`
+			Jobs []webhook.Job `json:"jobs"`
 		}
-		jobs, err = List(ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d/jobs", repository, run), func(l list) []TimedJob { return l.Jobs })
+		jobs, err = List(ctx, s, fmt.Sprintf("repos/%s/actions/runs/%d/jobs", repository, run), func(l list) []webhook.Job { return l.Jobs })
 	}
 	switch {
 	case github.NotFound(err):

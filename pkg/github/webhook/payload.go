@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scope"
@@ -44,9 +46,28 @@ type Job struct {
 	Labels     []string `json:"labels"`
 	RunnerID   int64    `json:"runner_id,omitempty"`
 	RunnerName string   `json:"runner_name,omitempty"`
-	// Started and Completed stay text, so that an odd time cannot cost a job its runner.
-	Started   string `json:"started_at,omitempty"`
-	Completed string `json:"completed_at,omitempty"`
+
+	CreatedAt   Time `json:"created_at,omitzero"`
+	StartedAt   Time `json:"started_at,omitzero"`
+	CompletedAt Time `json:"completed_at,omitzero"`
+}
+
+// Time is zero if it cannot be read, since no job should be lost for that.
+type Time struct{ time.Time }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Time) UnmarshalJSON(data []byte) error {
+	if t.Time.UnmarshalJSON(data) != nil {
+		*t = Time{}
+	}
+	return nil
+}
+
+func (t Time) stored() *metav1.Time {
+	if t.Unix() <= 0 || t.UTC().Year() > 9999 {
+		return nil
+	}
+	return new(metav1.NewTime(t.Truncate(time.Second)))
 }
 
 // Repository has the same shape in a webhook and in the REST API.
@@ -100,21 +121,13 @@ func (p *Payload) JobUpdate() (record.JobUpdate, error) {
 // JobUpdate gives the fact that the job has a status, unchecked. Its phase is empty for a status that startline does not act on.
 func (j Job) JobUpdate(status, host, repository string, private *bool) record.JobUpdate {
 	return record.JobUpdate{
-		Phase: phases[status], Runner: j.RunnerName, Conclusion: j.Conclusion, Ran: j.ran(),
+		Phase: phases[status], Runner: j.RunnerName, Conclusion: j.Conclusion,
+		Times: v1alpha1.JobTimes{CreatedAt: j.CreatedAt.stored(), StartedAt: j.StartedAt.stored(), CompletedAt: j.CompletedAt.stored()},
 		Job: v1alpha1.WorkflowJobSpec{
 			Host: host, ID: j.ID, RunID: j.RunID, Repository: repository, Public: private != nil && !*private,
 			Labels: j.Labels, Workflow: j.Workflow, Name: j.Name, URL: j.HTMLURL,
 		},
 	}
-}
-
-func (j Job) ran() time.Duration {
-	started, startErr := time.Parse(time.RFC3339, j.Started)
-	completed, endErr := time.Parse(time.RFC3339, j.Completed)
-	if startErr != nil || endErr != nil {
-		return 0
-	}
-	return completed.Sub(started)
 }
 
 // CheckJob refuses a payload that names no job, or one past the limits.
