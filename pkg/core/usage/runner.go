@@ -64,14 +64,9 @@ func (r Runner) span(now time.Time) (running, busy, end time.Time) {
 	end = cmp.Or(r.ExitedAt, r.FinishedAt, now)
 	busy = cmp.Or(r.BusyAt, end)
 	if r.Record != nil {
-		status := r.Record.Status
-		if _, busy, _ = record.Times(r.Record); busy.IsZero() {
-			// The start was never heard of. The job began once both it and the runner were there.
-			busy = cmp.Or(r.RunningAt, r.RegisteredAt, r.RequestedAt)
-			if status.QueuedAt != nil && status.QueuedAt.After(busy) {
-				busy = status.QueuedAt.Time
-			}
-		}
+		queued, started, _ := record.Times(r.Record)
+		// If its start was never heard of, the job began once both it and the runner were there.
+		busy = latest(cmp.Or(started, latest(queued, cmp.Or(r.RunningAt, r.RegisteredAt))), r.RequestedAt)
 	}
 	busy = earliest(busy, end)
 	return earliest(cmp.Or(r.RunningAt, busy), busy), busy, end
@@ -79,6 +74,13 @@ func (r Runner) span(now time.Time) (running, busy, end time.Time) {
 
 func earliest(a, b time.Time) time.Time {
 	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
 		return b
 	}
 	return a

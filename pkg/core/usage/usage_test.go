@@ -49,6 +49,8 @@ func TestRows(t *testing.T) {
 		return Row{Key{day, "ci/linux", Idle, Idle}, Totals{Idle: used(seconds)}}
 	}
 	before, web := idle("2026-03-03", 100), Key{"2026-03-04", "ci/linux", "acme/web", "CI"}
+	timed := jobOn(name, 4, 69, 69)
+	timed.Status.GitHub.StartedAt = new(metav1.NewTime(at(10)))
 	claim := func(r *record.Runner) { r.Job, r.BusyAt = "job", at(10) }
 	for title, c := range map[string]struct {
 		change func(*record.Runner)
@@ -60,6 +62,9 @@ func TestRows(t *testing.T) {
 			before, idle("2026-03-04", 10), {web, Totals{Jobs: 1, Waits: 1, WaitSeconds: 6, MaxWaitSeconds: 6, Busy: used(60)}},
 		}},
 		"its start unheard": {claim, jobOn(name, 4, 69, 69), []Row{before, idle("2026-03-04", 4), {web, Totals{Jobs: 1, Busy: used(66)}}}},
+		"its start known from GitHub": {claim, timed, []Row{
+			before, idle("2026-03-04", 10), {web, Totals{Jobs: 1, Waits: 1, WaitSeconds: 6, MaxWaitSeconds: 6, Busy: used(60)}},
+		}},
 		"evicted under it": {func(r *record.Runner) { r.Reason = record.Evicted }, jobOn(name, 10, 10, 600), []Row{
 			before, idle("2026-03-04", 10), {web, Totals{Jobs: 1, Interrupted: 1, Waits: 1, Busy: used(60)}},
 		}},
