@@ -25,7 +25,8 @@ import (
 
 // poolKinds are the ways in which a pool hears of its jobs.
 var poolKinds = map[string]func(*v1alpha1.RunnerPool){
-	"webhooks": func(*v1alpha1.RunnerPool) {},
+	"webhooks":    func(*v1alpha1.RunnerPool) {},
+	"a scale set": world.ScaleSet(),
 }
 
 func (s *scene) pod(name string) *corev1.Pod {
