@@ -78,12 +78,15 @@ func (f *inputFiles) takeValuesFile(name string) *source {
 // dependencies gives the keys of ARC's charts in a wrapper chart's values, if the input has its Chart.yaml.
 func (f *inputFiles) dependencies(r *release) (keys []string) {
 	for _, s := range f.sources {
+		if s.kind != kindChart {
+			continue
+		}
 		folder := path.Dir(s.file())
 		isOwn := r.from.kind == kindValues && folder == path.Dir(r.from.file()) || r.chart != "" && strings.HasSuffix("/"+folder, "/"+path.Clean(r.chart))
 		var chart struct {
 			Dependencies []struct{ Name, Alias string }
 		}
-		if s.kind != kindChart || !isOwn || json.Unmarshal(s.data, &chart) != nil {
+		if !isOwn || json.Unmarshal(s.data, &chart) != nil {
 			continue
 		}
 		for _, dependency := range chart.Dependencies {

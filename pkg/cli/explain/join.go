@@ -87,7 +87,8 @@ func (f *Facts) joinJobs() []*joinedJob {
 			q.pool = index.Pool(q.runner.PoolRef())
 		case q.Record != nil:
 			q.pool = index.Pool(record.ParseRef(q.Record.Status.Pool))
-		case q.state == webhook.Queued && f.JobsHidden:
+		// No record has the REST id of a scale set's job, and a broken set is assigned none.
+		case q.state == webhook.Queued && (f.JobsHidden || q.bestFitting() != nil && q.bestFitting().ScaleSetName() != ""):
 			q.pool = q.bestFitting()
 		}
 		if q.pool != nil && q.state == webhook.Queued {

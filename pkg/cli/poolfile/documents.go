@@ -60,6 +60,9 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 			return nil, syntaxProblem(name, 0, err)
 		}
 	}
+	if len(roots) > maxDocuments {
+		return nil, Problems{{File: name, Message: fmt.Sprintf("has more than %d documents; split it", maxDocuments)}}
+	}
 	var expanded expansion
 	for _, root := range roots {
 		if err := expanded.add(root, 0); err != nil {

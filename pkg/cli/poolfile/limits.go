@@ -13,8 +13,9 @@ const (
 	// maxMarks bounds the punctuation in a file. Each mark can start two values.
 	maxMarks = 200_000
 	// maxValues bounds a file once its aliases are expanded.
-	maxValues = 2 * maxMarks
-	maxDepth  = 200
+	maxValues    = 2 * maxMarks
+	maxDocuments = 10_000
+	maxDepth     = 200
 	// maxKeys bounds one mapping, since the decoder's search for repeated keys is quadratic.
 	maxKeys = 2000
 )

@@ -16,6 +16,7 @@ func TestAFileThatWouldTakeTooMuchMemoryIsRefusedBeforeItIsDecoded(t *testing.T)
 		"tiny items":             {"a: [" + strings.Repeat("0,", 4e6) + "]", "split it"},
 		"tiny lines":             {strings.Repeat("-\n", 4e6), "split it"},
 		"tiny comments":          {strings.Repeat("#\n\n", 2e6), "split it"},
+		"tiny documents":         {strings.Repeat("---\na: 1\n", 20_000), "10000 documents"},
 		"deep nesting":           {strings.Repeat("- ", 5000), "nested"},
 	} {
 		var before, after runtime.MemStats
