@@ -119,9 +119,9 @@ func expiredRunners(pool *v1alpha1.RunnerPool, runners []*record.Runner, needed 
 }
 
 func expiredJobs(records record.Snapshot, now time.Time) []*v1alpha1.WorkflowJob {
-	pools, live := map[string]bool{}, map[string]bool{}
+	pools, live := map[string]*v1alpha1.RunnerPool{}, map[string]bool{}
 	for _, pool := range records.Pools {
-		pools[record.PoolRef(pool).String()] = true
+		pools[record.PoolRef(pool).String()] = pool
 	}
 	for _, runner := range records.Runners {
 		// A re-run needs the job's record to find its run.
@@ -134,13 +134,21 @@ func expiredJobs(records record.Snapshot, now time.Time) []*v1alpha1.WorkflowJob
 			return true
 		case job.Status.DoneAt != nil:
 			return now.Sub(job.Status.DoneAt.Time) < doneJobKept
-		case !pools[job.Status.Pool]:
+		case pools[job.Status.Pool] == nil:
 			// Should a pool for it appear, the search finds the job again.
 			return age < settled
 		case job.Phase() == v1alpha1.JobQueued:
 			return age < queuedJobKept
+		case job.Spec.ScaleSetJob != "" && runsNothing(pools[job.Status.Pool]):
+			// It ran on another system's runner, such as ARC's, and the entry about its end never came.
+			return age < doneJobKept
 		default:
 			return age < startedJobKept
 		}
 	})
+}
+
+func runsNothing(pool *v1alpha1.RunnerPool) bool {
+	demand := pool.Status.Demand
+	return demand == nil || demand.ID != pool.ScaleSetID() || demand.Latest.RunningJobs == 0
 }

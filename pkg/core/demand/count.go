@@ -197,7 +197,9 @@ func (c *count) countRecords(s v1alpha1.ScaleSetReading, unseen int, idleSince t
 		case len(takes) > 0:
 			if !c.due(takes[0].Add(Grace)) {
 				doubted++
-			} else if excess > 0 && settled(job) {
+			} else if !settled(job) {
+				c.due(heardAt(job).Add(Grace + phantomAfter + time.Second))
+			} else if excess > 0 {
 				excess--
 				c.Gone = append(c.Gone, job)
 			}

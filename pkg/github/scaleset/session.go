@@ -22,6 +22,8 @@ type Session struct {
 	token string
 	// cursor is the last message that was handled. It starts at 0, so that what an earlier session left comes again.
 	cursor int64
+	// undeleted are handled messages that the next session would get again, long after those that followed them.
+	undeleted []int64
 }
 
 type wireSession struct {
@@ -78,6 +80,8 @@ func sessionError(err error) error {
 // Poll waits for the set's next message until ctx ends. It is nil if GitHub ended the poll without one. capacity is
 // how many jobs the set may have in all, running ones included.
 func (c *Client) Poll(ctx context.Context, s *Session, capacity int) (*Message, error) {
+	// A deletion that fails again is tried before the next poll, and must not hold this one up.
+	_ = c.deleteHandled(ctx, s)
 	content, err := c.callQueue(ctx, s, func(queue *url.URL) request {
 		if s.cursor > 0 {
 			query := queue.Query()
@@ -95,16 +99,23 @@ func (c *Client) Poll(ctx context.Context, s *Session, capacity int) (*Message, 
 	return parseMessage(content)
 }
 
-// Delete removes a message that has been handled. Even if that fails, this session does not get the message again.
+// Delete removes a message that has been handled. If that fails, this session skips the message, and goes on trying.
 func (c *Client) Delete(ctx context.Context, s *Session, messageID int64) error {
-	s.cursor = max(s.cursor, messageID)
-	_, err := c.callQueue(ctx, s, func(queue *url.URL) request {
-		return request{name: "the deletion of a message", method: http.MethodDelete, url: queue.JoinPath(strconv.FormatInt(messageID, 10))}
-	})
-	if statusOf(err) == http.StatusNotFound {
-		return nil
+	s.cursor, s.undeleted = max(s.cursor, messageID), append(s.undeleted, messageID)
+	return c.deleteHandled(ctx, s)
+}
+
+func (c *Client) deleteHandled(ctx context.Context, s *Session) error {
+	for ; len(s.undeleted) > 0; s.undeleted = s.undeleted[1:] {
+		_, err := c.callQueue(ctx, s, func(queue *url.URL) request {
+			return request{name: "the deletion of a message", method: http.MethodDelete, url: queue.JoinPath(strconv.FormatInt(s.undeleted[0], 10))}
+		})
+		// A lasting refusal is what a second deletion may get.
+		if err != nil && (lasting(err) == nil || errors.Is(err, ErrSessionGone)) {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // Acquire asks Enterprise Server to assign offered jobs to the set. Other sets may win some of them.
