@@ -49,6 +49,13 @@ var crashStories = []crashStory{
 		pool:  []world.PoolChange{world.MaxRunners(2), world.ScaleDownDelay(0)},
 		tell:  crashVeto,
 	},
+	{
+		name:  "a scale set's jobs run",
+		roles: []world.Role{world.Listen, world.Score, world.Provision, world.Reap},
+		pool:  []world.PoolChange{world.ScaleSet(), world.MaxRunners(3)},
+		tell:  crashSetJobRuns,
+	},
+	{name: "a scale set is made, changed and deleted", roles: []world.Role{world.Listen}, tell: crashSetLife},
 	{name: "a pool is made and deleted", roles: []world.Role{world.Score, world.Provision}, tell: crashPoolLife},
 	{
 		name:  "sweep makes up for lost events",
@@ -136,6 +143,36 @@ func crashPoolLife(r *crashRun) {
 		}
 		return r.isClean()
 	})
+}
+
+func crashSetJobRuns(r *crashRun) {
+	r.needed++
+	r.prepare(func() {}, r.isListening)
+	r.step("a job is assigned", func() { r.QueueJobs(crashPool, 1, 0) }, func() error { return r.has(crashCounts{busy: 1}) })
+	r.step("the job ends", func() { r.GitHub.FinishAll() }, r.isClean)
+}
+
+func crashSetLife(r *crashRun) {
+	ctx, pool := r.t.Context(), r.NewPool(crashPool, world.ScaleSet())
+	r.step("the set is made", func() { r.Must(r.Kube.Create(ctx, pool)) }, r.isListening)
+	r.step("its labels change", func() {
+		r.Must(r.Kube.Patch(ctx, pool, client.RawPatch("application/merge-patch+json", []byte(`{"spec": {"labels": ["arm64"]}}`))))
+	}, r.isListening)
+	r.step("the set is deleted", func() { r.Must(r.Kube.Delete(ctx, pool)) }, func() error {
+		if sets := r.GitHub.ScaleSets(); len(sets) > 0 || r.Kube.Get(ctx, client.ObjectKeyFromObject(pool), pool) == nil {
+			return fmt.Errorf("the pool or one of %+v is left", sets)
+		}
+		return nil
+	})
+}
+
+// isListening checks that GitHub has just one set, with the pool's labels, which listen has told its capacity.
+func (r *crashRun) isListening() error {
+	pool, sets := r.Pool(crashPool), r.GitHub.ScaleSets()
+	if len(sets) != 1 || sets[0].ID != pool.ScaleSetID() || sets[0].Capacity == 0 || !slices.Contains(sets[0].Labels, pool.Spec.Labels[0]) {
+		return fmt.Errorf("the pool has %+v, and GitHub %+v", pool.Status.ScaleSet, sets)
+	}
+	return nil
 }
 
 func crashSweeps(r *crashRun) {

@@ -45,7 +45,7 @@ const (
 var (
 	errCrashPoint = errors.New("the connection broke at a crash point")
 	// crashNames matches what differs between tellings: namespaces, names and ids.
-	crashNames = regexp.MustCompile(`namespaces/[^/]+/|[^/]*[0-9][^/]*|linux-[^/]+`)
+	crashNames = regexp.MustCompile(`namespaces/[^/]+/|[^/]*[0-9][^/]*|[^/]*linux-[^/]+|listener-[^/]+`)
 )
 
 // crashPoint is the nth time that a role makes a call during a step.
@@ -131,7 +131,7 @@ func (r *crashRun) intercept(role world.Role, request *http.Request, next http.R
 func (r *crashRun) chooseFault(role world.Role, request *http.Request) crashMode {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.armed == "" || world.IsWatch(request) || len(r.only) > 0 && !slices.Contains(r.only, role) {
+	if r.armed == "" || world.IsWatch(request) || world.IsRenewal(request) || len(r.only) > 0 && !slices.Contains(r.only, role) {
 		return ""
 	}
 	// A read changes nothing. To lose its reply is to fail it, and a kill after it leaves what a kill

@@ -22,7 +22,7 @@ import (
 	"startline.dev/startline/test/world"
 )
 
-// Shares of webhooks and of events.
+// Shares of webhooks, of scale sets' entries and of events.
 const (
 	lostShare     = 0.1
 	repeatedShare = 0.1
@@ -54,7 +54,7 @@ const (
 type faults struct {
 	*world.Install
 	lostWebhooks, lostEvents, serverErrors, throttles, kills, restarts atomic.Int64
-	heldJobs, slowSpells                                               atomic.Int64
+	heldJobs, slowSpells, lostEntries                                  atomic.Int64
 	apiServerDown, githubSlow                                          atomic.Bool
 	slowPods                                                           sync.Map // by name
 
@@ -67,6 +67,7 @@ func startFaults(install *world.Install, seed uint64) *faults {
 	f := &faults{Install: install, seed: seed, random: rand.New(rand.NewPCG(seed, 2))}
 	f.GitHub.FilterDeliveries(f.webhookFate)
 	f.GitHub.Intercept(f.callOutcome)
+	f.GitHub.UpdateFaults(func(faults *simgithub.Faults) { faults.ScaleSets.LoseEntry = f.losesEntry })
 	f.Nodes.Behave(f.podBehavior)
 	f.Broker.SetFaults(simbroker.Faults{Drop: f.losesEvent, DuplicateRate: repeatedShare, MaxDelay: eventDelay})
 	return f
@@ -110,6 +111,14 @@ func (f *faults) losesEvent(e *event.Event) bool {
 		return f.loses(f.luckOf("event", payload.Job.Name, payload.Action).Float64())
 	}
 	return f.loses(f.chance())
+}
+
+func (f *faults) losesEntry(string) bool {
+	lost := f.chance() < lostShare
+	if lost {
+		f.lostEntries.Add(1)
+	}
+	return lost
 }
 
 func (f *faults) loses(chance float64) bool {

@@ -37,17 +37,18 @@ type pool struct {
 	name, organization string
 	maxRunners         int32
 	// share is the pool's part of the jobs, in tenths.
-	share int
+	share    int
+	scaleSet bool
 }
 
 const organizations = 2
 
 // A pool's jobs keep 18 runners busy for each tenth, so every pool meets its cap and the last is often at it.
 var pools = []pool{
-	{"linux", "acme", 70, 3},
-	{"arm", "acme", 70, 3},
-	{"build", "globex", 70, 3},
-	{"gpu", "globex", 20, 1},
+	{"linux", "acme", 70, 3, false},
+	{"arm", "acme", 70, 3, true},
+	{"build", "globex", 70, 3, false},
+	{"gpu", "globex", 20, 1, true},
 }
 
 func (p pool) repositories() []string {

@@ -69,7 +69,7 @@ func (p *pace) run(ctx context.Context) {
 // behind tells whether the machine cannot keep up with the clock.
 func (p *pace) behind() bool {
 	return slices.ContainsFunc(p.Broker.InFlight(), func(e *event.Event) bool {
-		return isAboutJob(e) && p.Clock.Since(arrival(e)) > maxLag
+		return (isAboutJob(e) || e.Type() == events.ScaleSetMessage) && p.Clock.Since(arrival(e)) > maxLag
 	})
 }
 

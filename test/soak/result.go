@@ -152,7 +152,7 @@ func (r *result) print(out io.Writer) (passed bool) {
 	f := r.faults
 	onTime, _ := slices.BinarySearch(r.lags, lateAfter)
 	say(out, "\nTime:       %s, and %s on the simulated clock", r.took.Round(time.Second), r.simulated.Round(time.Second))
-	say(out, "Lost:       %d webhooks, %d events; %d more events ran out of retries", f.lostWebhooks.Load(), f.lostEvents.Load(), r.deadLetters)
+	say(out, "Lost:       %d webhooks, %d entries, %d events; %d more events ran out of retries", f.lostWebhooks.Load(), f.lostEntries.Load(), f.lostEvents.Load(), r.deadLetters)
 	say(out, "GitHub:     %d answers of 5xx, %d of 429; %d slow spells", f.serverErrors.Load(), f.throttles.Load(), f.slowSpells.Load())
 	say(out, "Beside:     %d hosted jobs, %d held jobs, %d slow image pulls", r.hosted, f.heldJobs.Load(), f.slowPulls())
 	say(out, "Killed:     %d replicas, %d API servers", f.kills.Load(), f.restarts.Load())

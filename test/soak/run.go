@@ -36,7 +36,7 @@ const (
 )
 
 var (
-	roles      = []world.Role{world.Source, world.Score, world.Provision, world.Reap, world.Sweep}
+	roles      = []world.Role{world.Source, world.Listen, world.Score, world.Provision, world.Reap, world.Sweep}
 	errStalled = errors.New("the run has stalled")
 )
 
@@ -198,6 +198,9 @@ func (r *run) createPools(ctx context.Context) error {
 		pool := r.NewPool(p.name, world.MaxRunners(p.maxRunners))
 		pool.Namespace = r.namespaceOf(n)
 		pool.Spec.GitHub = v1alpha1.GitHubSpec{URL: r.GitHubURL + "/" + p.organization, Credentials: []string{p.name}}
+		if p.scaleSet {
+			world.ScaleSet()(pool)
+		}
 		if err := errors.Join(r.Kube.Create(ctx, r.Credential(p.name, map[string]string{"github_token": token})), r.Kube.Create(ctx, pool)); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func TestShortSoak(t *testing.T) {
 	t.Log(out.String())
 	f := result.faults
 	for what, count := range map[string]int64{
-		"lost webhook": f.lostWebhooks.Load(), "lost event": f.lostEvents.Load(), "5xx": f.serverErrors.Load(),
+		"lost webhook": f.lostWebhooks.Load(), "lost entry": f.lostEntries.Load(), "lost event": f.lostEvents.Load(), "5xx": f.serverErrors.Load(),
 		"kill": f.kills.Load(), "restart": f.restarts.Load(), "pruned record": int64(result.pruned),
 		"hosted job": int64(result.hosted), "held job": f.heldJobs.Load(), "slow pull": f.slowPulls(), "slow spell": f.slowSpells.Load(),
 	} {
