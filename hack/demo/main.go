@@ -31,9 +31,10 @@ func main() {
 	jobs := flag.Int("jobs", 60, "number of jobs in the burst")
 	maxRunners := flag.Int("max-runners", 25, "the pool's maxRunners")
 	metrics := flag.String("metrics", "", "serve /metrics at this address, such as 127.0.0.1:8082, until Ctrl-C")
+	webhook := flag.Bool("webhook", false, "announce the jobs by webhook, and not through a scale set")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *jobs, *maxRunners, *metrics)
+	err := run(ctx, *jobs, *maxRunners, *metrics, *webhook)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -41,7 +42,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, jobs, maxRunners int, metricsAddress string) error {
+func run(ctx context.Context, jobs, maxRunners int, metricsAddress string, webhook bool) error {
 	if jobs < 1 || maxRunners < 1 {
 		return errors.New("-jobs and -max-runners must be at least 1")
 	}
@@ -52,7 +53,7 @@ func run(ctx context.Context, jobs, maxRunners int, metricsAddress string) error
 	}
 	defer cluster.Stop()
 	options := world.Options{
-		ControlPlane: cluster, Processes: true, DefaultNamespaces: true, PingEvery: time.Minute,
+		ControlPlane: cluster, Processes: true, DefaultNamespaces: true, PingEvery: time.Minute, NoWebhook: !webhook,
 		GitHub: simgithub.Options{Latency: githubLatency},
 	}
 	if metricsAddress != "" {
@@ -64,14 +65,18 @@ func run(ctx context.Context, jobs, maxRunners int, metricsAddress string) error
 	}
 	defer install.Stop()
 	install.Nodes.Behave(simnodes.Always(simnodes.Behavior{StartDelay: podStartTime}))
-	if err := install.Kube.Create(ctx, install.NewPool(pool, world.MaxRunners(int32(maxRunners)))); err != nil {
+	changes, source, kind := []world.PoolChange{world.MaxRunners(int32(maxRunners))}, world.Source, "pool"
+	if !webhook {
+		changes, source, kind = append(changes, world.ScaleSet()), world.Listen, "the scale set"
+	}
+	if err := install.Kube.Create(ctx, install.NewPool(pool, changes...)); err != nil {
 		return err
 	}
 	cluster.AwaitFullSpeed()
 
-	fmt.Println("Real:      source, score, provision, reap, sweep, etcd, kube-apiserver")
+	fmt.Printf("Real:      %s, score, provision, reap, sweep, etcd, kube-apiserver\n", source)
 	fmt.Println("Simulated: GitHub, the Knative Broker, the nodes")
-	fmt.Printf("\n%d jobs arrive at once on pool %s, with maxRunners: %d\n\n", jobs, pool, maxRunners)
+	fmt.Printf("\n%d jobs arrive at once on %s %s, with maxRunners: %d\n\n", jobs, kind, pool, maxRunners)
 	for n := range jobs {
 		install.QueueJobs(pool, 1, time.Second+time.Duration(n%5)*500*time.Millisecond)
 	}

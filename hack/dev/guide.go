@@ -16,7 +16,8 @@ import (
 const sampleEvent = "eventing/samples/job-queued.json"
 
 var guide = template.Must(template.New("guide").Parse(`
-startline is running, with the pool linux (labels self-hosted, linux).
+startline is running, with two pools: linux gets its jobs by webhook, and
+linux-set is a scale set. Each has the labels self-hosted and its name.
 GitHub, the Broker and the nodes are simulated. Ctrl-C stops everything.
 
 In another terminal, at the repository's root:
@@ -27,9 +28,10 @@ In another terminal, at the repository's root:
   curl {{.Metrics}}
   tail -f {{.Dir}}/logs/*.log
 
-Queue jobs at GitHub, which sends their webhooks and runs them:
+Queue jobs at GitHub, which announces them and runs them:
 
   curl -X POST '{{.GitHub}}/queue?jobs=3&duration=30s&labels=linux'
+  curl -X POST '{{.GitHub}}/queue?jobs=3&duration=30s&labels=linux-set'
 
 Or announce a job yourself. GitHub does not know it, so its runner stays idle
 until a sweep finds that out. As a CloudEvent, to the Broker:

@@ -31,6 +31,7 @@ const (
 	githubAddress  = "127.0.0.1:8090"
 	webhookSecret  = "dev-webhook-secret"
 	pool           = "linux"
+	scaleSet       = "linux-set"
 )
 
 func main() {
@@ -77,7 +78,7 @@ func run(ctx context.Context) error {
 	server := &http.Server{Handler: githubHandler(install.GitHub), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // It ends with the process.
 
-	if err := install.Kube.Create(ctx, install.NewPool(pool)); err != nil {
+	if err := errors.Join(install.Kube.Create(ctx, install.NewPool(pool)), install.Kube.Create(ctx, install.NewPool(scaleSet, world.ScaleSet()))); err != nil {
 		return err
 	}
 	cluster.AwaitFullSpeed()
