@@ -20,6 +20,21 @@ spec:
   sink:
     ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: startline}
 ---
+# A source watches the same kinds in all its namespaces, so the system namespace has its own.
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: quotas
+  namespace: startline
+spec:
+  serviceAccountName: startline-watcher
+  mode: Resource
+  resources:
+    - apiVersion: startline.dev/v1alpha1
+      kind: RunnerQuota
+  sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: startline}
+---
 apiVersion: sources.knative.dev/v1
 kind: PingSource
 metadata:

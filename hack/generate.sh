@@ -13,7 +13,7 @@ fi
 raw=$(mktemp -d)
 trap 'rm -rf "$raw"' EXIT
 "$generator" object crd:generateEmbeddedObjectMeta=true paths=./pkg/apis/... "output:crd:dir=$raw"
-go run ./hack/crdgen -in "$raw" -out config/crd -reference docs/reference/runnerpool.md
+go run ./hack/crdgen -in "$raw" -out config/crd -reference docs/reference
 
 go build -o "$raw/startline" ./cmd/startline
 go run ./hack/refgen -program "$raw/startline" -out docs/reference

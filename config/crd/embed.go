@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed runnerpools.yaml
 var RunnerPools string
+
+// RunnerQuotas is the RunnerQuota's definition, as YAML.
+//
+//go:embed runnerquotas.yaml
+var RunnerQuotas string

@@ -30,6 +30,7 @@ metadata:
   namespace: startline-runners
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, create, patch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,6 +7,8 @@ metadata:
 rules:
   - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [get, list, watch, create, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  - {apiGroups: [startline.dev], resources: [runnerquotas], verbs: [get, list, watch]}
+  - {apiGroups: [startline.dev], resources: [runnerquotas/status], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -70,6 +72,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update]}
   - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [list, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [startline.dev], resources: [runnerquotas], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -88,7 +91,7 @@ metadata:
   name: startline-exporter
   namespace: startline
 rules:
-  - {apiGroups: [startline.dev], resources: [workflowjobs], verbs: [list, watch]}
+  - {apiGroups: [startline.dev], resources: [workflowjobs, runnerquotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 ---
@@ -120,3 +123,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-liste
 subjects:
   - {kind: ServiceAccount, name: startline-listen, namespace: startline}
   - {kind: ServiceAccount, name: startline-standalone, namespace: startline}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: startline-watcher
+  namespace: startline
+rules:
+  - {apiGroups: [startline.dev], resources: [runnerquotas], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: startline-watcher
+  namespace: startline
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: startline-watcher}
+subjects:
+  - {kind: ServiceAccount, name: startline-watcher, namespace: startline}

@@ -37,6 +37,7 @@ type Exporter struct {
 	pools   []*poolCache
 	runners []*runnerCache
 	jobs    *jobCache
+	quotas  *kube.Cache[*v1alpha1.RunnerQuota, *v1alpha1.RunnerQuota]
 	tally   *tally
 	clients *github.Clients
 }
@@ -50,6 +51,8 @@ func New(in *runtime.Deps) *Exporter {
 		e.pools = append(e.pools, &poolCache{Parse: poolWithoutTemplate, Changed: e.poolChanged})
 		e.runners = append(e.runners, &runnerCache{Parse: record.ParseRunner, Changed: e.tally.runnerChanged})
 	}
+	e.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *v1alpha1.RunnerQuota]{Parse: func(q *v1alpha1.RunnerQuota) *v1alpha1.RunnerQuota { return q }}
+	in.Go(func(ctx context.Context) { kube.Follow(ctx, e.quotas, in.Kube.Quotas(in.SystemNamespace), "") })
 	in.Go(func(ctx context.Context) { kube.Follow(ctx, e.jobs, in.Kube.Jobs(in.SystemNamespace), "") })
 	for i, namespace := range in.RunnerNamespaces {
 		in.Go(func(ctx context.Context) { kube.Follow(ctx, e.pools[i], in.Kube.Pools(namespace), "") })
@@ -96,7 +99,7 @@ func (e *Exporter) runner(name string) *record.Runner {
 
 // Synced returns once the exporter has seen every record.
 func (e *Exporter) Synced(ctx context.Context) error {
-	errs := []error{e.jobs.WaitFor(ctx, "")}
+	errs := []error{e.jobs.WaitFor(ctx, ""), e.quotas.WaitFor(ctx, "")}
 	for i := range e.pools {
 		errs = append(errs, e.pools[i].WaitFor(ctx, ""), e.runners[i].WaitFor(ctx, ""))
 	}
@@ -123,6 +126,7 @@ func (e *Exporter) read(ctx context.Context) (s *scrape, err error) {
 		return nil, err
 	}
 	s = &scrape{}
+	s.Quotas = e.quotas.All()
 	if s.leases, err = e.clients.Leases(ctx); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,7 @@ var (
 	poolReasons = slices.Concat(failureReasons, waitReasons, []record.Reason{
 		scaling.ReasonReady, scaling.ReasonChecking, scaling.ReasonPaused, scaling.ReasonDeleting,
 		scaling.ReasonInvalidTemplate, scaling.ReasonInvalidPolicy, scaling.ReasonRateLimited, scaling.ReasonWriteRefused,
+		scaling.ReasonQuotaTooSmall,
 	})
 )
 

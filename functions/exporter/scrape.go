@@ -72,6 +72,9 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 			collectForecast(out, label, f.History)
 		}
 	}
+	for _, quota := range s.Quotas {
+		collectQuota(out, quota)
+	}
 	s.collectLeases(out)
 }
 

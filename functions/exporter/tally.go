@@ -171,7 +171,7 @@ func (t *tally) runnerChanged(before, runner *record.Runner) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.split(runner)
-	if runner == nil || runner.Live() || before != nil && before.UID == runner.UID && !before.Live() {
+	if runner == nil || runner.Live() || runner.Reason == record.Void || before != nil && before.UID == runner.UID && !before.Live() {
 		return
 	}
 	pool := runner.PoolRef().String()

@@ -48,11 +48,18 @@ func (p *Provisioner) ensurePod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	if err != nil {
 		return nil, p.block(ctx, runner, record.PodRefused, err.Error())
 	}
+	// A quota has counted the runner at the size that it was requested with.
+	if requests, _ := runnerpod.Usage(pool); runner.Revision != wanted.Annotations[runnerpod.AnnotationRevision] && runner.Requests != record.FormatRequests(requests) {
+		return nil, p.retire(ctx, runner, record.Replaced, "the pool's runner settings changed")
+	}
 	metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, annotationRecord, string(runner.UID))
 	client := p.Kube.Pods(runner.Namespace)
-	made, err := p.Kube.CreatePod(ctx, pool, wanted, metav1.CreateOptions{})
+	made, err := p.createPod(ctx, pool, wanted)
 	if err == nil {
 		return summarise(made), nil
+	}
+	if noRoom, ok := errors.AsType[noRoomError](err); ok {
+		return nil, p.block(ctx, runner, record.QuotaExceeded, noRoom.Error())
 	}
 	refusal := podstate.RefusalOf(err)
 	if refusal == "" && !apierrors.IsAlreadyExists(err) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -47,6 +48,8 @@ type Provisioner struct {
 	timers            *bus.Timers
 	backlogs          batch.Group[string]
 	checks            batch.Group[events.Ref]
+	// quotaTurns has a *sync.Mutex for each namespace with a ResourceQuota that must keep room for jobs' pods.
+	quotaTurns sync.Map
 }
 
 // New starts a provisioner's watch on the pools.

@@ -7,6 +7,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/plan"
+	"startline.dev/startline/pkg/core/quota"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/kube"
@@ -19,6 +20,7 @@ type caches struct {
 	taken     *kube.Index[string, *v1alpha1.WorkflowJob]
 	byRun     *kube.Index[int64, *v1alpha1.WorkflowJob]
 	forecasts forecasts
+	quotas    *kube.Cache[*v1alpha1.RunnerQuota, *quota.Quota]
 	// These three have an entry for each runner namespace.
 	pools         map[string]*kube.Cache[*v1alpha1.RunnerPool, *placement.Pool]
 	runners       map[string]*kube.Cache[*v1alpha1.EphemeralRunner, *record.Runner]
@@ -53,7 +55,10 @@ func (s *Scorer) watch() {
 		c.pools[namespace], c.runners[namespace], c.all = pools, runners, append(c.all, pools, runners)
 		c.runnersByPool[namespace] = kube.NewIndex(runners, func(r *record.Runner) string { return r.Pool })
 	}
+	c.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *quota.Quota]{Parse: quota.Prepare, Changed: s.quotaWatched}
+	c.all = append(c.all, c.quotas)
 	// The watches start last, because a change to a job reads the other caches.
+	s.Go(func(ctx context.Context) { kube.Follow(ctx, c.quotas, s.Kube.Quotas(s.SystemNamespace), "") })
 	s.Go(func(ctx context.Context) { kube.Follow(ctx, c.jobs, s.Kube.Jobs(s.SystemNamespace), "") })
 	for _, namespace := range s.RunnerNamespaces {
 		s.Go(func(ctx context.Context) { kube.Follow(ctx, c.pools[namespace], s.Kube.Pools(namespace), "") })
@@ -130,6 +135,23 @@ func (c *caches) runner(name string) *record.Runner {
 	}
 	return nil
 }
+
+func (c *caches) Names() []events.Ref {
+	var names []events.Ref
+	for namespace, pools := range c.pools {
+		own := c.runnersByPool[namespace].Keys()
+		for _, pool := range pools.All() {
+			own = append(own, pool.Name)
+		}
+		slices.Sort(own)
+		for _, name := range slices.Compact(own) {
+			names = append(names, events.Ref{Namespace: namespace, Name: name})
+		}
+	}
+	return names
+}
+
+func (c *caches) Quotas() []*quota.Quota { return c.quotas.All() }
 
 func (c *caches) Pools() []*placement.Pool {
 	var all []*placement.Pool

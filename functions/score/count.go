@@ -50,6 +50,9 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	}
 	state := s.state(ref)
 	state.changed.Store(false)
+	if ref == allQuotas {
+		return s.quotaPass(ctx, state)
+	}
 	if err := s.restoreLost(ctx, state); err != nil {
 		return err
 	}
@@ -58,6 +61,9 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	if p.Drained() {
 		return s.removeFinalizer(ctx, p.Pool)
 	}
+	if err := s.noteJobPod(ctx, &p, state); err != nil {
+		return s.writeFailed(ctx, p.Pool, err)
+	}
 	if err := s.adopt(ctx, &p, state); err != nil {
 		return s.writeFailed(ctx, p.Pool, err)
 	}
@@ -65,6 +71,14 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 		if err := s.storeStatus(ctx, &p, state); err != nil {
 			return err
 		}
+	}
+	if p.Sharing != nil {
+		if err := s.share(ctx, ref, p.Sharing, false); err != nil {
+			return err
+		}
+	}
+	if p.Allowance() != nil {
+		s.setStale(allQuotas, s.state(allQuotas), true)
 	}
 	s.noteRoom(ref, &p, state)
 	// Nothing is retired or moved on a view that creating has shown to be out of date.
@@ -103,12 +117,14 @@ func (s *Scorer) create(ctx context.Context, p *plan.Plan, state *poolState) err
 	if len(p.Create) == 0 {
 		return nil
 	}
-	revision, requests := runnerpod.Revision(p.Pool.RunnerPool), record.FormatRequests(runnerpod.Requests(p.Pool.RunnerPool))
+	revision := runnerpod.Revision(p.Pool.RunnerPool)
+	requests, _ := runnerpod.Usage(p.Pool.RunnerPool)
 	var taken atomic.Pointer[string]
 	err := batch.Each(ctx, parallelWrites, p.Create[:min(len(p.Create), maxWritesPerPass)], func(name string) error {
 		runner := &record.Runner{
 			ObjectMeta: metav1.ObjectMeta{Namespace: p.Pool.Namespace, Name: name},
-			Pool:       p.Pool.Name, Phase: v1alpha1.RunnerRequested, Revision: revision, Requests: requests, RequestedAt: s.Clock.Now(),
+			Pool:       p.Pool.Name, Phase: v1alpha1.RunnerRequested, Revision: revision, RequestedAt: s.Clock.Now(),
+			Requests: record.FormatRequests(requests),
 		}
 		stored, err := s.Kube.CreateRunner(ctx, runner)
 		if apierrors.IsAlreadyExists(err) {

@@ -19,7 +19,7 @@ import (
 	"startline.dev/startline/pkg/runtime/logs"
 )
 
-// Resource is what score reads of an ApiServerSource's data: a pod's state, or a pool's metadata.
+// Resource is what score reads of an ApiServerSource's data: a pod's state, or the metadata of a pool or a quota.
 type Resource struct {
 	Kind     string            `json:"kind"`
 	Metadata metav1.ObjectMeta `json:"metadata"`
@@ -29,25 +29,32 @@ type Resource struct {
 	Status corev1.PodStatus `json:"status"`
 }
 
-// Resource handles the news of a runner pod or a pool.
+// Resource handles the news of a runner pod, a pool or a quota.
 func (s *Scorer) Resource(ctx context.Context, resource Resource) error {
 	about := bus.Received(ctx)
 	kind, deleted := cmp.Or(resource.Kind, about.Kind), about.Type == events.ResourceDeleted
 	ref := events.Ref{Namespace: resource.Metadata.Namespace, Name: resource.Metadata.Name}
-	if kind != "Pod" && kind != "RunnerPool" {
-		return bus.Bad("kind must be Pod or RunnerPool")
+	if kind != "Pod" && kind != "RunnerPool" && kind != "RunnerQuota" {
+		return bus.Bad("kind must be Pod, RunnerPool or RunnerQuota")
 	}
 	if err := cmp.Or(bus.CheckName("metadata.name", ref.Name), bus.CheckName("metadata.namespace", ref.Namespace)); err != nil {
 		return err
 	}
-	if s.cache.pools[ref.Namespace] == nil {
+	if kind == "RunnerQuota" && ref.Namespace != s.SystemNamespace || kind != "RunnerQuota" && s.cache.pools[ref.Namespace] == nil {
 		return nil
 	}
 	if err := s.Synced(ctx); err != nil {
 		return err
 	}
-	if kind == "RunnerPool" {
-		return s.poolChanged(logs.About(ctx, "pool", ref.String()), ref, resource.Metadata.ResourceVersion)
+	switch kind {
+	case "RunnerQuota":
+		awaitBriefly(ctx, s.cache.quotas, resource.Metadata.ResourceVersion)
+		return s.quotaChanged(ctx, ref.Name)
+	case "RunnerPool":
+		// It counts even after the pool's own status write, which is cheap and writes nothing: a process
+		// that has just started cannot tell that event from one about a new spec.
+		awaitBriefly(ctx, s.cache.pools[ref.Namespace], resource.Metadata.ResourceVersion)
+		return s.count(logs.About(ctx, "pool", ref.String()), ref, false)
 	}
 	if !record.IsTicket(ref.Name) {
 		return nil
@@ -59,14 +66,11 @@ func (s *Scorer) Resource(ctx context.Context, resource Resource) error {
 	return s.podChanged(logs.About(ctx, "runner", ref.Name), ref, hint)
 }
 
-// poolChanged counts even after the pool's own status write, which is cheap and writes nothing:
-// a process that has just started cannot tell that event from one about a new spec.
-func (s *Scorer) poolChanged(ctx context.Context, ref events.Ref, version string) error {
-	// The version may be forged, so it is waited for only briefly.
+// awaitBriefly waits for the version that an event names, which may be forged.
+func awaitBriefly(ctx context.Context, cache anyCache, version string) {
 	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = s.cache.pools[ref.Namespace].WaitFor(brief, version)
-	return s.count(ctx, ref, false)
+	_ = cache.WaitFor(brief, version)
 }
 
 // podChanged takes the event's pod, nil if deleted, as a hint: most need no call at all.

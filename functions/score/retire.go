@@ -28,7 +28,7 @@ func (s *Scorer) retire(ctx context.Context, ref events.Ref, p *plan.Plan) error
 	if err != nil {
 		return fmt.Errorf("confirming a surplus: %w", err)
 	}
-	confirmed := plan.For(current, ref, s.Clock.Now())
+	confirmed := p.Again(current, s.Clock.Now())
 	if confirmed.Binding && confirmed.Status.Target < p.Status.Target {
 		// The surplus rests on a step that has not been stored.
 		s.recount(ref)

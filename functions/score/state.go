@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
+	"startline.dev/startline/pkg/core/plan"
 	"startline.dev/startline/pkg/events"
 )
 
@@ -28,6 +29,8 @@ type poolState struct {
 
 	// room is nil before the first count.
 	room atomic.Pointer[room]
+	// turn is what the pool was last woken for, by the count of another under its quota.
+	turn atomic.Pointer[plan.Turn]
 	// staleSince is set while the stored status is out of date.
 	staleSince atomic.Pointer[time.Time]
 	// failingSince is when a write first failed with an error that a retry may mend.
@@ -36,6 +39,8 @@ type poolState struct {
 	// Only the count under way uses the rest.
 	anchor        types.UID
 	anchorSeenAt  time.Time
+	jobPodOf      string
+	jobPodAt      time.Time
 	refusedAt     time.Time
 	inspectedAt   time.Time
 	accessAskedOf string

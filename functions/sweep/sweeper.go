@@ -90,6 +90,9 @@ func (s *Sweeper) CountDeadLetter(ctx context.Context) error {
 
 // readRecords reads runners before jobs, as score does before it retires.
 func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err error) {
+	if records.Quotas, err = s.Kube.ListQuotas(ctx, s.SystemNamespace); err != nil {
+		return records, err
+	}
 	if records.Pools, err = s.Kube.ListPools(ctx, s.RunnerNamespaces...); err != nil {
 		return records, err
 	}
@@ -107,6 +110,8 @@ func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err
 // recount wakes score only where it would change something, so that an idle install stays at zero.
 func (s *Sweeper) recount(ctx context.Context, records record.Snapshot, histories plan.Histories) error {
 	view, now := plan.NewIndex(records).WithHistories(histories), s.Clock.Now()
+	sharing := plan.Share(view, now)
+	unshared := len(sharing.Writes(true))+len(sharing.Void) > 0
 	plans := map[events.Ref]*plan.Plan{}
 	var ours []events.Ref
 	for _, ref := range view.Names() {
@@ -119,7 +124,8 @@ func (s *Sweeper) recount(ctx context.Context, records record.Snapshot, historie
 	return batch.Each(ctx, parallel, ours, func(ref events.Ref) error {
 		var err error
 		switch p := plans[ref]; {
-		case len(p.Create)+len(p.Retire)+len(p.Gone) > 0 || p.Probe != nil || p.Inspect != nil || p.StatusDiffers() || p.Unadopted() || p.Drained() || len(p.Moves(view, room)) > 0:
+		case len(p.Create)+len(p.Retire)+len(p.Gone) > 0 || p.Probe != nil || p.Inspect != nil || p.StatusDiffers() || p.Unadopted() || p.Drained() || len(p.Moves(view, room)) > 0,
+			unshared && p.Allowance() != nil:
 			err = s.Emit(ctx, events.PoolDue, ref)
 		case !p.NextAt.IsZero() && p.NextAt.Sub(now) < period:
 			err = s.Emit(ctx, events.PoolTimer, events.Timer{Ref: ref, At: p.NextAt})

@@ -1,4 +1,4 @@
-// Command crdgen finishes controller-gen's CRDs, and writes the pool reference from the result.
+// Command crdgen finishes controller-gen's CRDs, and writes the references of the pool and the quota from the result.
 package main
 
 import (
@@ -25,7 +25,7 @@ type definition struct {
 func main() {
 	in := flag.String("in", "", "the folder with controller-gen's CRDs")
 	out := flag.String("out", "", "the folder for the finished CRDs")
-	reference := flag.String("reference", "", "the file for the pool reference")
+	reference := flag.String("reference", "", "the folder for the references")
 	flag.Parse()
 
 	files, err := os.ReadDir(*in)
@@ -50,11 +50,16 @@ func finish(path, out, reference string) error {
 	}
 	root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 	walk(root, useFieldNames)
-	if crd.Spec.Names.Kind == "RunnerPool" {
+	switch crd.Spec.Names.Kind {
+	case "RunnerPool":
 		finishPool(root)
-		if err := os.WriteFile(reference, []byte(poolReference(root)), 0o644); err != nil {
-			return err
-		}
+		err = writeReference(filepath.Join(reference, "runnerpool.md"), poolHeader, root)
+	case "RunnerQuota":
+		finishQuota(root)
+		err = writeReference(filepath.Join(reference, "runnerquota.md"), quotaHeader, root)
+	}
+	if err != nil {
+		return err
 	}
 	if data, err = yaml.Marshal(crd); err != nil {
 		return err

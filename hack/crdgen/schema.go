@@ -36,6 +36,22 @@ func finishPool(root *schema) {
 	})
 }
 
+// finishQuota refuses negative amounts, and bounds the lists of resources so that rules may go through them.
+func finishQuota(root *schema) {
+	edit(root, "spec", func(spec *schema) {
+		walk(spec, func(s *schema) {
+			if s.AdditionalProperties != nil {
+				s.MaxProperties = new(int64(16))
+			}
+		})
+	})
+	walk(root, func(s *schema) {
+		if s.XIntOrString {
+			s.Pattern, s.MaxLength, s.Minimum = strings.Replace(quantityPattern, "[+-]?", "", 1), new(int64(64)), new(0.0)
+		}
+	})
+}
+
 // trimForeign drops the descriptions below a Kubernetes type. With them, the CRD would not fit the
 // annotation in which a client-side kubectl apply keeps it.
 func trimForeign(top *schema) {

@@ -67,11 +67,11 @@ func TestGoldenOutputOfCommandsThatReadTheCluster(t *testing.T) {
 	local := time.Local
 	time.Local = time.UTC
 	t.Cleanup(func() { time.Local = local })
-	pools, jobs := readReport[statusOutput](t, "status").Pools, readReport[whyOutput](t, "why").Jobs
+	all, jobs := readReport[statusOutput](t, "status"), readReport[whyOutput](t, "why").Jobs
 	status, now := statusCommand{format: new(outputFormat)}, time.Date(2026, 3, 2, 14, 5, 0, 0, time.UTC)
 	for name, show := range map[string]func(*page) error{
-		"status":      func(p *page) error { return status.print(p, pools[1:], now, true, false) },
-		"status-pool": func(p *page) error { return status.print(p, pools[:1], now, true, false) },
+		"status":      func(p *page) error { return status.print(p, statusOutput{all.Pools[1:], all.Quotas}, now, true, false) },
+		"status-pool": func(p *page) error { return status.print(p, statusOutput{Pools: all.Pools[:1]}, now, true, false) },
 		"why":         func(p *page) error { p.reports(jobs[:1]); return p.flush() },
 		"why-run":     func(p *page) error { p.reports(jobs); return p.flush() },
 		"doctor":      func(p *page) error { p.findings(readReport[doctor.Report](t, "doctor")); return p.flush() },

@@ -24,24 +24,25 @@ func addPoolFilesFlag(cmd *cobra.Command) *[]string {
 	return paths
 }
 
-// readPoolFiles gives the valid pools of all paths, and the problems of the others. To find no pool at all is a problem.
-func readPoolFiles(paths []string, stdin io.Reader) (pools []poolfile.Pool, problems poolfile.Problems, err error) {
+// readPoolFiles gives the valid pools and quotas of all paths, and the problems of the others. To find no
+// pool is a problem, unless quotas suffice and there is one.
+func readPoolFiles(paths []string, stdin io.Reader, quotasSuffice bool) (all poolfile.Contents, problems poolfile.Problems, err error) {
 	if len(paths) == 0 {
-		return nil, nil, errors.New("name a file or a directory with -f, or - for standard input")
+		return all, nil, errors.New("name a file or a directory with -f, or - for standard input")
 	}
 	err = eachManifest(paths, stdin, func(name string, r io.Reader) error {
 		found, err := poolfile.ReadLocated(name, r)
-		pools = append(pools, found...)
+		all.Pools, all.Quotas = append(all.Pools, found.Pools...), append(all.Quotas, found.Quotas...)
 		if more, ok := errors.AsType[poolfile.Problems](err); ok {
 			problems = append(problems, more...)
 			return nil
 		}
 		return err
 	})
-	if len(pools) == 0 && len(problems) == 0 {
+	if len(all.Pools) == 0 && len(problems) == 0 && (!quotasSuffice || len(all.Quotas) == 0) {
 		problems = poolfile.Problems{{File: strings.Join(paths, ", "), Message: "holds no RunnerPool"}}
 	}
-	return pools, problems, err
+	return all, problems, err
 }
 
 // eachManifest opens each file that the paths name or hold.

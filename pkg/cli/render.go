@@ -25,7 +25,7 @@ of its own also gets that of the services, which is not shown.`,
 	}
 	paths, format := addPoolFilesFlag(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		pools, problems, err := readPoolFiles(append(*paths, args...), cmd.InOrStdin())
+		found, problems, err := readPoolFiles(append(*paths, args...), cmd.InOrStdin(), false)
 		if err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ of its own also gets that of the services, which is not shown.`,
 			return errProblem
 		}
 		list := corev1.PodList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
-		for _, pool := range pools {
+		for _, pool := range found.Pools {
 			pod, err := renderFirstPod(pool.RunnerPool, cluster.namespace)
 			if err != nil {
 				return err

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/cli/manifests"
+	"startline.dev/startline/pkg/cli/poolfile"
 	"startline.dev/startline/pkg/cli/simulate"
 	"startline.dev/startline/pkg/core/text"
 )
@@ -21,6 +23,7 @@ import (
 var simulationStart = time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
 
 type simulateOptions struct {
+	cluster                  *clusterFlags
 	files                    *[]string
 	trace, shape, start, svg string
 	world                    simulate.Options
@@ -29,13 +32,15 @@ type simulateOptions struct {
 	format                   *outputFormat
 }
 
-func newSimulateCommand() *cobra.Command {
-	var o simulateOptions
+func newSimulateCommand(cluster *clusterFlags) *cobra.Command {
+	o := simulateOptions{cluster: cluster}
 	cmd := &cobra.Command{
 		Use:   "simulate -f POOL.yaml [-f POOL.yaml]...",
 		Short: "Compare pools on a trace of jobs, with no cluster",
 		Long: `Replay a trace of jobs through the real scaling rule, on a virtual clock.
-Each pool gets every job. The exit code is 1 if a pool leaves a job unserved.
+Each pool gets every job. If the files hold a RunnerQuota, the pools share it,
+and each gets the jobs whose label asks for it. The exit code is 1 if a pool
+leaves a job unserved.
 
 A trace is a CSV file with the columns arrival and duration. A length is 90,
 1m30s or 0:01:30; an arrival is a length since the start, or a timestamp.
@@ -107,9 +112,9 @@ func (o *simulateOptions) write(cmd *cobra.Command, result interface{ SVG() []by
 	return err
 }
 
-// readPools numbers pools that share a name, as two drafts of one pool do.
+// readPools numbers pools that share a name, as two drafts of one pool do. It also takes the quotas.
 func (o *simulateOptions) readPools(cmd *cobra.Command) ([]*v1alpha1.RunnerPool, error) {
-	filed, problems, err := readPoolFiles(*o.files, cmd.InOrStdin())
+	filed, problems, err := readPoolFiles(*o.files, cmd.InOrStdin(), false)
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +123,19 @@ func (o *simulateOptions) readPools(cmd *cobra.Command) ([]*v1alpha1.RunnerPool,
 	}
 	var pools []*v1alpha1.RunnerPool
 	seen := map[string]int{}
-	for _, pool := range filed {
-		if seen[pool.Name]++; seen[pool.Name] > 1 {
+	for _, quota := range filed.Quotas {
+		o.world.Quotas = append(o.world.Quotas, quota.RunnerQuota)
+	}
+	if len(filed.Quotas) > 0 && (o.advise || o.world.Label != "") {
+		return nil, errors.New("--advise and --label are for a pool on its own, and the files hold a RunnerQuota")
+	}
+	namespace := cmp.Or(o.cluster.namespace, manifests.DefaultRunnerNamespace)
+	if twins := poolfile.Duplicates(filed.Pools, namespace); len(filed.Quotas) > 0 && len(twins) > 0 {
+		return nil, twins
+	}
+	for _, pool := range filed.Pools {
+		pool.Namespace = cmp.Or(pool.Namespace, namespace)
+		if seen[pool.Name]++; seen[pool.Name] > 1 && len(filed.Quotas) == 0 {
 			pool.Name += fmt.Sprintf(" (%d)", seen[pool.Name])
 		}
 		pools = append(pools, pool.RunnerPool)
@@ -170,7 +186,7 @@ func describeSimulation(report simulate.Report) string {
 		out += fmt.Sprintf(row, name, length(wait.Mean), length(wait.P50), length(wait.P90), length(wait.P99), length(wait.Max),
 			fmt.Sprintf("%.0f", r.IdleRunnerMinutes), fmt.Sprintf("%.0f", r.RunnerMinutes), fmt.Sprint(r.PeakRunners))
 		if r.Unserved > 0 {
-			out += fmt.Sprintf("  %d jobs were never served: see the pool's paused and maxRunners\n", r.Unserved)
+			out += fmt.Sprintf("  %d jobs were never served: see paused, maxRunners and any quota\n", r.Unserved)
 		}
 	}
 	return out + "\nIDLE MIN and TOTAL MIN are runner-minutes; PEAK is the most runners at once.\n"

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/clock"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/cli/overview"
 	"startline.dev/startline/pkg/runtime/bus"
 )
@@ -23,7 +24,8 @@ const (
 )
 
 type statusOutput struct {
-	Pools []overview.Pool `json:"pools"`
+	Pools  []overview.Pool  `json:"pools"`
+	Quotas []overview.Quota `json:"quotas,omitempty"`
 }
 
 type statusCommand struct {
@@ -40,7 +42,8 @@ func newStatusCommand(flags *clusterFlags) *cobra.Command {
 		Short: "Show the pools, or one pool's runners and jobs",
 		Long: `Show each pool's jobs and runners, its target and the reason for it, the limits
 in force, and how long the jobs that started in the last 15 minutes had waited.
-For one pool, also list its runners and their jobs.`,
+Then show who holds the room in their RunnerQuotas. For one pool, also list its
+runners and their jobs.`,
 		Example: `  startline status
   startline status linux --watch`,
 		Args:              cobra.MaximumNArgs(1),
@@ -63,9 +66,9 @@ For one pool, also list its runners and their jobs.`,
 // run outlasts a failed read while it watches, once one has worked.
 func (c *statusCommand) run(ctx context.Context, out, errOut io.Writer) error {
 	redraw := c.watch && isTerminal(out) && !c.format.structured()
-	var shown []overview.Pool
+	var shown statusOutput
 	for first := true; first || c.watch && bus.Sleep(ctx, clock.RealClock{}, watchInterval); first = false {
-		pools, now, err := c.read(ctx)
+		status, now, err := c.read(ctx)
 		switch {
 		case err != nil && first:
 			return err
@@ -73,9 +76,9 @@ func (c *statusCommand) run(ctx context.Context, out, errOut io.Writer) error {
 			_, err = fmt.Fprintln(errOut, "error:", err)
 		case err != nil:
 			return nil
-		case first || redraw || !reflect.DeepEqual(pools, shown):
-			shown = pools
-			err = c.print(newPage(out), pools, now, first, redraw)
+		case first || redraw || !reflect.DeepEqual(status, shown):
+			shown = status
+			err = c.print(newPage(out), status, now, first, redraw)
 		}
 		if err != nil {
 			return err
@@ -84,30 +87,34 @@ func (c *statusCommand) run(ctx context.Context, out, errOut io.Writer) error {
 	return nil
 }
 
-func (c *statusCommand) read(ctx context.Context) ([]overview.Pool, time.Time, error) {
+func (c *statusCommand) read(ctx context.Context) (status statusOutput, now time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	records, err := c.cluster.Read(ctx, time.Now())
 	if err != nil {
-		return nil, time.Time{}, err
+		return status, now, err
 	}
+	pools := records.Pools
 	if c.pool != "" {
-		pool, err := overview.Find(records.Pools, c.pool)
+		pool, err := overview.Find(pools, c.pool)
 		if err != nil {
-			return nil, time.Time{}, err
+			return status, now, err
 		}
-		summary := records.Summarise(pool)
-		summary.Runners = records.LiveRunners(pool)
-		return []overview.Pool{summary}, records.Now, nil
+		pools = []*v1alpha1.RunnerPool{pool}
 	}
-	pools := make([]overview.Pool, len(records.Pools))
-	for i, pool := range records.Pools {
-		pools[i] = records.Summarise(pool)
+	status.Pools = make([]overview.Pool, len(pools))
+	for i, pool := range pools {
+		if status.Pools[i] = records.Summarise(pool); c.pool != "" {
+			status.Pools[i].Runners = records.LiveRunners(pool)
+		}
 	}
-	return pools, records.Now, nil
+	quotas, err := c.cluster.Quotas(ctx)
+	status.Quotas = overview.SummariseQuotas(quotas, pools)
+	return status, records.Now, err
 }
 
-func (c *statusCommand) print(p *page, pools []overview.Pool, now time.Time, first, redraw bool) error {
+func (c *statusCommand) print(p *page, status statusOutput, now time.Time, first, redraw bool) error {
+	pools := status.Pools
 	switch {
 	case redraw:
 		p.WriteString(clearScreen)
@@ -118,13 +125,14 @@ func (c *statusCommand) print(p *page, pools []overview.Pool, now time.Time, fir
 	}
 	switch {
 	case c.format.structured():
-		if err := c.format.print(p, statusOutput{pools}); err != nil {
+		if err := c.format.print(p, status); err != nil {
 			return err
 		}
 	case len(pools) == 0:
 		p.paragraph(plain, "", plain, "No pools found in "+cmp.Or(c.cluster.Namespace, "any namespace")+".")
 	default:
 		p.pools(pools)
+		p.quotas(status.Quotas)
 		p.runners(pools[0].Runners, now)
 		p.unmatched(pools, now)
 	}
@@ -164,6 +172,22 @@ func (p *page) unmatched(pools []overview.Pool, now time.Time) {
 			p.blank()
 			p.paragraph(yellow, "No pool fits: ", plain, fmt.Sprintf("a job of %s has waited %s for %s", job.Repository, duration.HumanDuration(max(now.Sub(job.Since.Time), 0)), job.Labels))
 			p.command(len("No pool fits: "), fmt.Sprint("startline why ", job.ID))
+		}
+	}
+}
+
+func (p *page) quotas(quotas []overview.Quota) {
+	const nameWidth, layout = 16, "%8v  %s"
+	for _, quota := range quotas {
+		p.blank()
+		use := quota.Usage
+		if quota.Next != "" {
+			use += "; next is " + quota.Next
+		}
+		p.paragraph(bold, "Quota "+quota.Name+": ", plain, use)
+		p.row(plain, "SHARE", nameWidth, fmt.Sprintf(layout, "WAITING", "USED OF ITS FAIR PART"))
+		for _, share := range quota.Shares {
+			p.row(plain, share.Name, nameWidth, fmt.Sprintf(layout, share.Waiting, overview.DescribeUse(share)))
 		}
 	}
 }

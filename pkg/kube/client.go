@@ -32,6 +32,9 @@ type (
 	Nodes             = gentype.ClientWithList[*corev1.Node, *corev1.NodeList]
 	DisruptionBudgets = gentype.ClientWithList[*policyv1.PodDisruptionBudget, *policyv1.PodDisruptionBudgetList]
 	BatchJobs         = gentype.ClientWithList[*batchv1.Job, *batchv1.JobList]
+	Quotas            = gentype.ClientWithList[*v1alpha1.RunnerQuota, *v1alpha1.RunnerQuotaList]
+
+	ResourceQuotas = gentype.ClientWithList[*corev1.ResourceQuota, *corev1.ResourceQuotaList]
 )
 
 // Client reaches one API server.
@@ -98,6 +101,16 @@ func (c *Client) Runners(namespace string) *Runners {
 // Jobs reaches WorkflowJobs.
 func (c *Client) Jobs(namespace string) *Jobs {
 	return gentype.NewClientWithList("workflowjobs", c.startline, c.parameters, namespace, blank[v1alpha1.WorkflowJob], blank[v1alpha1.WorkflowJobList])
+}
+
+// Quotas reaches RunnerQuotas.
+func (c *Client) Quotas(namespace string) *Quotas {
+	return gentype.NewClientWithList("runnerquotas", c.startline, c.parameters, namespace, blank[v1alpha1.RunnerQuota], blank[v1alpha1.RunnerQuotaList])
+}
+
+// ResourceQuotas reaches Kubernetes' own quotas.
+func (c *Client) ResourceQuotas(namespace string) *ResourceQuotas {
+	return gentype.NewClientWithList("resourcequotas", c.core, c.parameters, namespace, blank[corev1.ResourceQuota], blank[corev1.ResourceQuotaList])
 }
 
 // Pods reaches pods.

@@ -85,6 +85,13 @@ func (c *Client) ListJobs(ctx context.Context, namespace, selector string) ([]*v
 	return jobs, err
 }
 
+// ListQuotas reads the RunnerQuotas of a namespace.
+func (c *Client) ListQuotas(ctx context.Context, namespace string) ([]*v1alpha1.RunnerQuota, error) {
+	var quotas []*v1alpha1.RunnerQuota
+	err := Each(ctx, c.Quotas(namespace), "", func(quota *v1alpha1.RunnerQuota) { quotas = append(quotas, quota) })
+	return quotas, err
+}
+
 // FindRunner reads a runner from the API server; it is nil if there is none.
 func (c *Client) FindRunner(ctx context.Context, ref events.Ref) (*record.Runner, error) {
 	object, err := Find(ctx, c.Runners(ref.Namespace), ref.Name)

@@ -38,6 +38,7 @@ var parts = []part{
 	{"set-idle", (*bench).setIdle},
 	{"writes", (*bench).writes},
 	{"burst", (*bench).burst},
+	{"quota", (*bench).quota},
 	{"standby", (*bench).standby},
 	{"life", (*bench).life},
 	{"scale", (*bench).scale},
@@ -47,7 +48,7 @@ var parts = []part{
 
 func main() {
 	b := &bench{}
-	only := flag.String("only", "set-burst,set-scale,set-idle,writes,burst,standby,life,scale,pools,paced", "the parts to run")
+	only := flag.String("only", "set-burst,set-scale,set-idle,writes,burst,quota,standby,life,scale,pools,paced", "the parts to run")
 	plotFile := flag.String("plot", "", "write pods over time to this SVG file")
 	flag.IntVar(&b.rounds, "rounds", 5, "rounds of each measure of up to 400 runners")
 	flag.IntVar(&b.largeRounds, "large-rounds", 3, "rounds of each measure of thousands of runners")

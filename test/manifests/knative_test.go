@@ -178,8 +178,12 @@ func TestPingComesEveryMinute(t *testing.T) {
 	}
 }
 
-func TestWatcherSendsRunnerPodsAndPools(t *testing.T) {
-	spec := only(t, ofKind[watcher](t, load(t, "eventing/*.yaml"), kindWatcher)).Spec
+func TestWatchersSendRunnerPodsPoolsAndQuotas(t *testing.T) {
+	watchers := ofKind[watcher](t, load(t, "eventing/*.yaml"), kindWatcher)
+	spec, quotas := watchers[0].Spec, only(t, watchers[1:]).Spec
+	if quotas.Mode != spec.Mode || quotas.Sink != toBroker || quotas.ServiceAccountName != spec.ServiceAccountName || only(t, quotas.Resources).Kind != "RunnerQuota" {
+		t.Errorf("quotas: got %+v", quotas)
+	}
 	if spec.Mode != "Resource" || spec.Sink != toBroker || spec.ServiceAccountName != "startline-watcher" || len(spec.Resources) != 2 {
 		t.Fatalf("got %+v", spec)
 	}

@@ -148,7 +148,7 @@ func (k knativeCluster) routes() (routes []string) {
 func (k knativeCluster) requireRoutes(class, suffix string, others ...string) {
 	k.t.Helper()
 	broker := "startline" + suffix
-	want := append(others, "Broker "+broker+" "+class, "ApiServerSource runners "+broker, "PingSource sweep "+broker)
+	want := append(others, "Broker "+broker+" "+class, "ApiServerSource quotas "+broker, "ApiServerSource runners "+broker, "PingSource sweep "+broker)
 	for _, role := range []string{"score", "provision", "reap", "sweep"} {
 		want = append(want, "Trigger "+role+suffix+" "+broker)
 	}

@@ -105,7 +105,7 @@ func TestChosenImageAndNamespacesReachEverything(t *testing.T) {
 		if sink == "" {
 			continue
 		}
-		selector := only(t, ofKind[watcher](t, objects, kindWatcher)).Spec.NamespaceSelector
+		selector := ofKind[watcher](t, objects, kindWatcher)[0].Spec.NamespaceSelector
 		for _, namespace := range append([]string{"no", "startline-runners"}, runnerNamespaces...) {
 			if watched := selects(t, selector, labels.Set{corev1.LabelMetadataName: namespace}); watched != slices.Contains(runnerNamespaces, namespace) {
 				t.Errorf("%s: watching %s is %t", variant, namespace, watched)

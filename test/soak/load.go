@@ -51,6 +51,10 @@ var pools = []pool{
 	{"gpu", "globex", 20, 1, true},
 }
 
+// quotaLimits are those of the RunnerQuota over each namespace's two pools. Each is a little above their
+// mean load and below the sum of their caps, so it binds in bursts.
+var quotaLimits = []int{115, 80}
+
 func (p pool) repositories() []string {
 	return []string{p.organization + "/app", p.organization + "/docs", p.organization + "/tools"}
 }

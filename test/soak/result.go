@@ -38,7 +38,9 @@ type result struct {
 	// to its handler's answer. Both are sorted.
 	waits, lags []time.Duration
 	deadLetters int
-	faults      *faults
+	// quotaPeaks are the most runners or pods at once under each of quotaLimits.
+	quotaPeaks []int
+	faults     *faults
 	// state describes the install, for a run that failed.
 	state string
 }
@@ -57,6 +59,10 @@ func (r *run) measure(ctx context.Context) (err error) {
 		} else if job.RunnerName != "" {
 			result.waits = append(result.waits, job.StartedAt.Sub(job.QueuedAt))
 		}
+	}
+	for i := range quotaLimits {
+		all := r.Monitor.AllPools(r.RunnerNamespaces[i])
+		result.quotaPeaks = append(result.quotaPeaks, max(all.PeakPods, all.PeakRunners))
 	}
 	result.JobsRun = len(result.waits)
 	slices.Sort(result.waits)
@@ -82,6 +88,7 @@ func (r *run) pruned(ctx context.Context) int {
 	if err != nil {
 		return 0
 	}
+	runners = slices.DeleteFunc(runners, func(r v1alpha1.EphemeralRunner) bool { return r.Annotations["startline.dev/reason"] == "Void" })
 	return max(created-len(runners), 0)
 }
 
@@ -96,7 +103,7 @@ func (r *run) oldRecords(ctx context.Context) (left []string, err error) {
 	}
 	runners, err := r.ListRunners(ctx)
 	for _, runner := range runners {
-		if reason := runner.Annotations["startline.dev/reason"]; reason == "Exited" || reason == "Surplus" {
+		if slices.Contains([]string{"Exited", "Surplus", "Yielded", "Void"}, runner.Annotations["startline.dev/reason"]) {
 			left = append(left, "EphemeralRunner "+runner.Name)
 		}
 	}
@@ -120,9 +127,21 @@ func (r *result) checks() []check {
 		{"every job ran", fmt.Sprintf("%d of %d", r.JobsRun, r.queued), append(slices.Clone(r.Unfinished), unless(r.JobsRun == r.queued, "a job got no runner")...)},
 		{"no job was killed", fmt.Sprint(len(r.Killed), " killed"), r.Killed},
 		{"the cap was never exceeded", strings.Join(peaks, ", "), r.OverCap},
+		r.quotas(),
 		{"nothing is left", fmt.Sprint(len(left), " pods, Secrets, registrations and records"), left},
 		r.extraRunners(),
 	}
+}
+
+func (r *result) quotas() check {
+	c := check{claim: "no quota was exceeded"}
+	var figures []string
+	for i, peak := range r.quotaPeaks {
+		figures = append(figures, fmt.Sprintf("%d/%d", peak, quotaLimits[i]))
+		c.problems = append(c.problems, unless(peak <= quotaLimits[i], "a RunnerQuota had too many runners")...)
+	}
+	c.figure = strings.Join(figures, ", ")
+	return c
 }
 
 // extraRunners sets lost configs apart in a short run. That has more kills and restarts for each job than

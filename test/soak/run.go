@@ -76,7 +76,7 @@ func execute(ctx context.Context, options options) (*result, error) {
 	}
 	defer install.Stop()
 	r := &run{options: options, Install: install}
-	if err := r.createPools(ctx); err != nil {
+	if err := errors.Join(r.createQuotas(ctx), r.createPools(ctx)); err != nil {
 		return nil, err
 	}
 	r.faults = startFaults(install, options.seed)
@@ -202,6 +202,26 @@ func (r *run) createPools(ctx context.Context) error {
 			world.ScaleSet()(pool)
 		}
 		if err := errors.Join(r.Kube.Create(ctx, r.Credential(p.name, map[string]string{"github_token": token})), r.Kube.Create(ctx, pool)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createQuotas gives each pool a share, weighted by its part of the jobs.
+func (r *run) createQuotas(ctx context.Context) error {
+	for i, limit := range quotaLimits {
+		var shares []v1alpha1.Share
+		for n, p := range pools {
+			if r.namespaceOf(n) == r.RunnerNamespaces[i] {
+				share := world.ShareFor(p.name)
+				share.Weight, share.Reserved = new(int32(p.share)), world.Resources("runners", "2")
+				shares = append(shares, share)
+			}
+		}
+		quota := r.NewQuota(limit, shares...)
+		quota.Name = r.RunnerNamespaces[i]
+		if err := r.Kube.Create(ctx, quota); err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,7 @@ func TestEachBrokenPromiseFailsTheRun(t *testing.T) {
 		"a job never ran":               func(r *result) { r.JobsRun, r.Runners = 99, 99 },
 		"a job was killed":              func(r *result) { r.Killed = problem },
 		"over the cap":                  func(r *result) { r.OverCap = problem },
+		"over a quota":                  func(r *result) { r.quotaPeaks = []int{quotaLimits[0] + 1} },
 		"a pod is left":                 func(r *result) { r.Leftovers = problem },
 		"a record is left":              func(r *result) { r.unpruned = problem },
 		"5% extra runners":              func(r *result) { r.Runners, r.LostConfigs = 105, 0 },

@@ -183,8 +183,8 @@ func (i *Install) startBroker(ctx context.Context) error {
 		return err
 	}
 	i.onStop(i.Broker.Stop)
-	namespaces := make([]corev1.Namespace, len(i.RunnerNamespaces))
-	for n, name := range i.RunnerNamespaces {
+	namespaces := make([]corev1.Namespace, 1+len(i.RunnerNamespaces))
+	for n, name := range append([]string{i.SystemNamespace}, i.RunnerNamespaces...) {
 		if err := i.Kube.Get(ctx, client.ObjectKey{Name: name}, &namespaces[n]); err != nil {
 			return err
 		}

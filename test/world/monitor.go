@@ -42,6 +42,8 @@ type Monitor struct {
 	secrets [][]byte
 	leaks   []string
 	pools   map[types.NamespacedName]*PoolReport
+	// all has the figures of each namespace's pools together.
+	all     map[string]*PoolReport
 	runners map[types.UID]struct{}
 	// lostConfigs are the runners that were given up because their config never reached their pod.
 	lostConfigs map[types.UID]struct{}
@@ -64,6 +66,7 @@ func newMonitor(install *Install) *Monitor {
 		install: install, pools: map[types.NamespacedName]*PoolReport{},
 		runners: map[types.UID]struct{}{}, lostConfigs: map[types.UID]struct{}{},
 	}
+	m.all = map[string]*PoolReport{}
 	m.Protect(jitConfigPrefix)
 	return m
 }
@@ -88,6 +91,14 @@ func (m *Monitor) Pool(namespace, name string) PoolReport {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return *m.pool(types.NamespacedName{Namespace: namespace, Name: name})
+}
+
+// AllPools returns the peaks of a namespace's pools together. Across namespaces, whose watches do not
+// keep in step, there could be a false peak.
+func (m *Monitor) AllPools(namespace string) PoolReport {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return *m.all[namespace]
 }
 
 // Runners returns the number of runners ever created, in all pools.
@@ -150,11 +161,13 @@ func (m *Monitor) watch(ctx context.Context) (stop func(), err error) {
 		synced = append(synced, func() bool { return reflector.LastSyncResourceVersion() != "" })
 	}
 	for _, namespace := range m.install.RunnerNamespaces {
+		all := &PoolReport{}
+		m.all[namespace] = all
 		pods := client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(namespace)
 		runners := client.Resource(v1alpha1.GroupVersion.WithResource("ephemeralrunners")).Namespace(namespace)
 		pools := m.install.ControlPlane.Dynamic.Resource(v1alpha1.GroupVersion.WithResource("runnerpools")).Namespace(namespace)
-		follow(listWatch(pods.List, pods.Watch), &metav1.PartialObjectMetadata{}, &tally{see: m.seePod, count: countPods})
-		follow(listWatch(runners.List, runners.Watch), &metav1.PartialObjectMetadata{}, &tally{see: m.seeRunner, count: countSlots})
+		follow(listWatch(pods.List, pods.Watch), &metav1.PartialObjectMetadata{}, &tally{all: all, see: m.seePod, count: countPods})
+		follow(listWatch(runners.List, runners.Watch), &metav1.PartialObjectMetadata{}, &tally{all: all, see: m.seeRunner, count: countSlots})
 		follow(listWatch(pools.List, pools.Watch), &unstructured.Unstructured{}, &tally{see: m.seePool})
 	}
 	if !cache.WaitForCacheSync(ctx.Done(), synced...) {
@@ -191,6 +204,9 @@ func (m *Monitor) seePod(pod metav1.Object) *PoolReport {
 }
 
 func (m *Monitor) seeRunner(runner metav1.Object) *PoolReport {
+	if runner.GetAnnotations()["startline.dev/reason"] == "Void" {
+		return nil
+	}
 	pool := m.poolOf(runner)
 	if _, known := m.runners[runner.GetUID()]; !known && pool != nil {
 		m.runners[runner.GetUID()] = struct{}{}
@@ -235,6 +251,7 @@ func countSlots(pool *PoolReport, change int) {
 // objects before deleted ones, which makes a false peak.
 type tally struct {
 	monitor *Monitor
+	all     *PoolReport
 	// see returns the pool that an object counts against, if any.
 	see     func(metav1.Object) *PoolReport
 	count   func(pool *PoolReport, change int)
@@ -266,6 +283,7 @@ func (t *tally) apply(replace, exists bool, objects ...any) error {
 		if pool := t.see(object); pool != nil && exists {
 			t.counted[object.GetUID()] = pool
 			t.count(pool, 1)
+			t.count(t.all, 1)
 		}
 	}
 	return nil
@@ -275,5 +293,6 @@ func (t *tally) uncount(uid types.UID) {
 	if pool := t.counted[uid]; pool != nil {
 		delete(t.counted, uid)
 		t.count(pool, -1)
+		t.count(t.all, -1)
 	}
 }

@@ -4174,6 +4174,29 @@ spec:
                 description: idle is the number of runners that can take a job now.
                 format: int32
                 type: integer
+              jobPod:
+                description: jobPod is what the hook template gives the pod of a job,
+                  in kubernetes mode.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: limits are the sum of its containers' limits.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: requests are what the scheduler sets aside for it.
+                    type: object
+                type: object
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   was last counted.
@@ -4335,6 +4358,10 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              waitsFor:
+                description: waitsFor says, while the pool lacks room in a RunnerQuota,
+                  who holds it and whose turn is next.
+                type: string
             type: object
         required:
         - spec

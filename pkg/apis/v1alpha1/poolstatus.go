@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -49,6 +50,8 @@ type RunnerPoolStatus struct {
 	// Of several pools with one scope, only the first by namespace and name has it.
 	// +kubebuilder:validation:MaxItems=20
 	UnmatchedJobs []UnmatchedJob `json:"unmatchedJobs,omitempty"`
+	// WaitsFor says, while the pool lacks room in a RunnerQuota, who holds it and whose turn is next.
+	WaitsFor string `json:"waitsFor,omitempty"`
 	// Scaling is what the scaling rule remembers.
 	Scaling ScalingState `json:"scaling,omitzero,omitempty"`
 	// Access is what the credentials and GitHub last said about this pool.
@@ -61,6 +64,8 @@ type RunnerPoolStatus struct {
 	Capacity int32 `json:"capacity,omitempty"`
 	// Demand is what the scaling rule remembers of the scale set's statistics.
 	Demand *ScaleSetDemand `json:"demand,omitempty"`
+	// JobPod is what the hook template gives the pod of a job, in kubernetes mode.
+	JobPod *JobPod `json:"jobPod,omitempty"`
 	// Anchor is the UID of the ConfigMap that owns the pool's pods.
 	Anchor types.UID `json:"anchor,omitempty"`
 	// Floor is the lowest number that a new runner may have.
@@ -149,4 +154,12 @@ type GroupAccess struct {
 	Repositories []string `json:"repositories,omitempty"`
 	// RefusesPublic is true if the group admits no public repository.
 	RefusesPublic bool `json:"refusesPublic,omitempty"`
+}
+
+// JobPod sums up the containers of a job's pod.
+type JobPod struct {
+	// Requests are what the scheduler sets aside for it.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// Limits are the sum of its containers' limits.
+	Limits corev1.ResourceList `json:"limits,omitempty"`
 }

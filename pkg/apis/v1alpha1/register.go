@@ -13,12 +13,13 @@ import (
 // GroupVersion names this API.
 var GroupVersion = schema.GroupVersion{Group: "startline.dev", Version: "v1alpha1"}
 
-// AddToScheme registers the three resources and their lists.
+// AddToScheme registers the resources and their lists.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&RunnerPool{}, &RunnerPoolList{},
 		&EphemeralRunner{}, &EphemeralRunnerList{},
 		&WorkflowJob{}, &WorkflowJobList{},
+		&RunnerQuota{}, &RunnerQuotaList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -61,6 +61,9 @@ type Facts struct {
 
 	CredentialChecks []*CredentialCheck
 	PoolChecks       []*PoolCheck
+	// PoolsOf is the namespace whose pools were read, or empty for all.
+	PoolsOf   string
+	QuotasErr error
 }
 
 type gatherer struct {
@@ -100,6 +103,7 @@ func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Client
 	g.reviewRights(ctx)
 	g.tryCredentials(ctx)
 	g.tryPools(ctx)
+	g.readQuotas(ctx)
 	return g.Facts, ctx.Err()
 }
 

@@ -42,6 +42,7 @@ const (
 	Groups      Check = "group"
 	Pools       Check = "pool"
 	Pods        Check = "pod"
+	Shares      Check = "share"
 )
 
 // Finding is the result of one check on one subject. Every warning and failure has a Fix.
@@ -75,7 +76,7 @@ func (r Report) Count(result Result) (n int) {
 func Diagnose(f *Facts) Report {
 	report := Report{Findings: slices.Concat(
 		f.checkCRDs(), f.checkRBAC(), f.checkServices(), f.checkEventing(), f.checkSweep(),
-		f.checkCredentials(), f.checkQuotas(), f.checkWebhooks(), f.checkGroups(), f.checkPools(), f.checkPods(),
+		f.checkCredentials(), f.checkQuotas(), f.checkWebhooks(), f.checkGroups(), f.checkPools(), f.checkPods(), f.checkShares(),
 	)}
 	report.Healthy = report.Count(Failure) == 0
 	return report

@@ -64,6 +64,7 @@ const (
 	NamespaceNotServed   Cause = "NamespaceNotServed"
 	PoolNotReady         Cause = "PoolNotReady"
 	AtMaximum            Cause = "AtMaximum"
+	AwaitingShare        Cause = "AwaitingShare"
 	BackingOff           Cause = "BackingOff"
 	BetweenSteps         Cause = "BetweenSteps"
 	RateLimited          Cause = "RateLimited"

@@ -40,7 +40,7 @@ var podCauses = map[record.Reason]struct {
 
 // inPool explains a queued job that its pool can serve. The first cause that applies is the most direct.
 func (q *joinedJob) inPool() Diagnosis {
-	for _, cause := range []func() *Diagnosis{q.closed, q.podProblem, q.unregistered, q.untaken, q.notReady, q.starting, q.full} {
+	for _, cause := range []func() *Diagnosis{q.closed, q.podProblem, q.unregistered, q.untaken, q.notReady, q.starting, q.full, q.awaitsShare} {
 		if v := cause(); v != nil {
 			return *v
 		}
@@ -217,6 +217,21 @@ func (q *joinedJob) full() *Diagnosis {
 	}
 	if limits.Schedule != "" {
 		v.Fix = fmt.Sprintf("Wait, or raise maxRunners: the schedule %q is in force.", limits.Schedule)
+	}
+	return v
+}
+
+// awaitsShare goes by the pool's stored status, since the operator may not see the other pools of its quota.
+func (q *joinedJob) awaitsShare() *Diagnosis {
+	if q.pool.Status.WaitsFor == "" {
+		return nil
+	}
+	v := &Diagnosis{
+		Cause: AwaitingShare, Message: fmt.Sprintf("Pool %s waits for room in %s.", q.pool.Name, q.pool.Status.WaitsFor),
+		Fix: "Wait for running jobs to end, or have the RunnerQuota's limits or shares changed:", Command: "kubectl get runnerquotas --all-namespaces",
+	}
+	if ahead := q.queue.ahead(q.Record); ahead > 0 {
+		v.Notes = []string{"In its pool, this job is behind " + count(ahead, "older one") + "."}
 	}
 	return v
 }

@@ -83,6 +83,15 @@ func (c *Cluster) Read(ctx context.Context, now time.Time) (*Records, error) {
 	return r, nil
 }
 
+// Quotas lists the RunnerQuotas, by name. It is empty if the operator may not read them, or their CRD is missing.
+func (c *Cluster) Quotas(ctx context.Context) ([]*v1alpha1.RunnerQuota, error) {
+	quotas, err := c.Kube.ListQuotas(ctx, c.SystemNamespace)
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return quotas, err
+}
+
 // NoEarlierThan moves Now up to times that are known to have passed.
 func (r *Records) NoEarlierThan(times ...time.Time) {
 	r.Now = slices.MaxFunc(append(times, r.Now), time.Time.Compare)

@@ -57,8 +57,13 @@ type rule struct {
 	program cel.Program
 }
 
-// poolSchema is set up on first use, and only read from then on.
-var poolSchema = sync.OnceValues(func() (*schema, error) {
+// The schemas are set up on first use, and only read from then on.
+var (
+	poolSchema  = sync.OnceValues(func() (*schema, error) { return loadSchema(crd.RunnerPools) })
+	quotaSchema = sync.OnceValues(func() (*schema, error) { return loadSchema(crd.RunnerQuotas) })
+)
+
+func loadSchema(manifest string) (*schema, error) {
 	var definition struct {
 		Spec struct {
 			Versions []struct {
@@ -66,7 +71,7 @@ var poolSchema = sync.OnceValues(func() (*schema, error) {
 			}
 		}
 	}
-	if err := yaml.Unmarshal([]byte(crd.RunnerPools), &definition); err != nil {
+	if err := yaml.Unmarshal([]byte(manifest), &definition); err != nil {
 		return nil, err
 	}
 	// A keyword that is not implemented here must fail the tests, not go unchecked.
@@ -83,7 +88,7 @@ var poolSchema = sync.OnceValues(func() (*schema, error) {
 		return nil, err
 	}
 	return root, root.compile(env)
-})
+}
 
 // metadataSchema adds the fields that the API server knows without being told.
 func metadataSchema(own *schema) *schema {

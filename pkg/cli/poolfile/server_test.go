@@ -47,11 +47,15 @@ func TestOnARealServer(t *testing.T) {
 	t.Cleanup(cp.Stop)
 	client, err := kube.New(cp.Config)
 	must(t, errors.Join(err, cp.CreateNamespace(t.Context(), namespace)))
+	for _, name := range []string{"startline", "team-web", "team-data", "team-platform"} {
+		must(t, cp.CreateNamespace(t.Context(), name))
+	}
 	s := server{cp, client}
 
 	t.Run("it and Read accept the same pools, with the same defaults", s.testGoodPools)
 	t.Run("it and Read refuse the same pools", s.testBadPools)
 	t.Run("it refuses the pods that Read says it would", s.testRefusedPods)
+	t.Run("it and ReadLocated judge quotas alike", s.testQuotas)
 	t.Run("a URL cannot change", s.testImmutableURL)
 	t.Run("each sample's pods are accepted, as one equivalence group", s.testSamples)
 	t.Run("kubectl applies the CRDs and shows their columns", s.testKubectl)
@@ -210,8 +214,10 @@ func (s server) testKubectl(t *testing.T) {
 	_, jobErr := s.client.Jobs(namespace).Create(t.Context(), job, metav1.CreateOptions{})
 	must(t, errors.Join(poolErr, runnerErr, jobErr))
 
-	table := kubectl("get", "slpool,slrunner,sljob")
-	for _, row := range []string{"shown True 1 2 3 4 9 100", "shown-1 shown Busy github-com-7", "github-com-7 Started acme/web build shown-1"} {
+	s.createShownQuota(t)
+
+	table := kubectl("get", "slpool,slrunner,sljob,slquota")
+	for _, row := range []string{"shown True 1 2 3 4 9 100", "shown-1 shown Busy github-com-7", "github-com-7 Started acme/web build shown-1", "shown runners 4/4 web 4 3 deploy"} {
 		if !strings.Contains(table, row) {
 			t.Errorf("no row %q in %s", row, table)
 		}

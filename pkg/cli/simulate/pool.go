@@ -9,7 +9,9 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/forecast"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/quota"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/scaling"
 )
 
@@ -33,8 +35,9 @@ type pool struct {
 	key  string
 	// ceiling is the highest maxRunners of any schedule.
 	ceiling int
+	cost    quota.Amounts
 
-	nextCount time.Time
+	nextCount, requestedAt time.Time
 	// free are the runners with no job, oldest first. Those with one are only counted.
 	free  []*record.Runner
 	busy  int
@@ -56,9 +59,13 @@ func startPool(r *replay, spec *v1alpha1.RunnerPool) *pool {
 	for i := range spec.Spec.Metrics {
 		spec.Spec.Metrics[i].RepositoryNames = nil
 	}
+	if template := runnerpod.FindHookTemplate(spec); template != nil {
+		spec.Status.JobPod = runnerpod.ReadJobPod(template.Text)
+	}
+	cost := quota.RunnerCost(runnerpod.Usage(spec))
 	// The rule would hash the template at every count.
 	spec.Spec.Template = nil
-	p := &pool{replay: r, spec: spec, key: record.PoolRef(spec).String(), nextCount: r.trace.Start.Add(-r.startup)}
+	p := &pool{replay: r, spec: spec, cost: cost, key: record.PoolRef(spec).String(), nextCount: r.trace.Start.Add(-r.startup)}
 	p.ceiling = maxRunners(spec)
 	for _, schedule := range spec.Spec.Schedules {
 		if schedule.MaxRunners != nil {
@@ -115,7 +122,7 @@ func (p *pool) learn() {
 	p.used = slices.DeleteFunc(p.used, func(r *record.Runner) bool { return earliest(r.BusyAt, r.RetiredAt).Before(learned) })
 }
 
-func (p *pool) input() scaling.Input {
+func (p *pool) input(allowance *scaling.Allowance) scaling.Input {
 	// Jobs beyond the maximum change no decision, and would make a long queue quadratic.
 	jobs := make([]*v1alpha1.WorkflowJob, min(len(p.queue)-1, max(p.ceiling-p.busy, 0))+1)
 	for i := range jobs {
@@ -127,12 +134,12 @@ func (p *pool) input() scaling.Input {
 		}
 		jobs[i] = j.record
 	}
-	return scaling.Input{Pool: p.spec, Jobs: jobs, Runners: p.free, Busy: p.busy, History: p.history, Heard: p.heard, Now: p.now}
+	return scaling.Input{Pool: p.spec, Jobs: jobs, Runners: p.free, Quota: allowance, Busy: p.busy, History: p.history, Heard: p.heard, Now: p.now}
 }
 
 // count runs the rule, and does what it says at once.
-func (p *pool) count() {
-	decision := scaling.Decide(p.input())
+func (p *pool) count(allowance *scaling.Allowance) (retired bool) {
+	decision := scaling.Decide(p.input(allowance))
 	p.spec.Status, p.nextCount = decision.Status, decision.NextAt
 	for _, retirement := range decision.Retire {
 		retirement.Runner.Retire(retirement.Reason, retirement.Message, p.now)
@@ -142,11 +149,12 @@ func (p *pool) count() {
 	for _, name := range decision.Create {
 		runner := &record.Runner{ObjectMeta: metav1.ObjectMeta{Name: name}, Phase: v1alpha1.RunnerRequested, RequestedAt: p.now}
 		runner.Register(runner.Number(), "", "", p.now)
-		p.free = append(p.free, runner)
+		p.free, p.requestedAt = append(p.free, runner), p.now
 		// With one view and no lag, the floor can stand in for tombstones.
 		p.spec.Status.Floor = runner.Number() + 1
 	}
 	p.sample()
+	return len(decision.Retire) > 0
 }
 
 func (p *pool) sample() {

@@ -8,6 +8,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/forecast"
+	"startline.dev/startline/pkg/core/quota"
 )
 
 // patience is how long jobs wait while nothing runs before they count as never served.
@@ -23,6 +24,7 @@ type replay struct {
 	needs   needs
 	startup time.Duration
 	pools   []*pool
+	quotas  []*quota.Quota
 	// route gives the pool for a job's label, or nil if the job runs elsewhere.
 	route func(label string) *pool
 
@@ -89,9 +91,7 @@ func (r *replay) runWhile(ctx context.Context, wanted func(next time.Time) bool)
 		if r.now.Equal(r.nextSweep) {
 			r.sweep()
 		}
-		for _, p := range r.pools {
-			p.count()
-		}
+		r.countPools()
 	}
 	return nil
 }

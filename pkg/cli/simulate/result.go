@@ -30,6 +30,8 @@ type Report struct {
 // Result is how one pool did.
 type Result struct {
 	Name string `json:"name"`
+	// Jobs counts those of the trace that were for this pool.
+	Jobs int `json:"jobs"`
 	// Unserved counts the jobs that never got a runner. They are not in WaitSeconds.
 	Unserved          int     `json:"unserved"`
 	WaitSeconds       Waits   `json:"waitSeconds"`
@@ -55,17 +57,18 @@ type Options struct {
 	Startup time.Duration
 	// Label keeps the jobs that lack it from the pools. They run elsewhere, with their recorded wait.
 	Label string
+	// Quotas make the pools run together, each with the jobs whose label asks for it.
+	Quotas []*v1alpha1.RunnerQuota
 }
 
-// Run gives the whole trace to each pool in turn.
+// Run gives the whole trace to each pool in turn, or under quotas to all at once.
 func Run(ctx context.Context, pools []*v1alpha1.RunnerPool, trace Trace, o Options) (Report, error) {
 	if err := check(pools, trace, o); err != nil {
 		return Report{}, err
 	}
-	var replays []*replay
-	needs := trace.needs()
-	for _, spec := range pools {
-		replays = append(replays, alone(spec, trace, needs, o))
+	replays, err := newReplays(pools, trace, o)
+	if err != nil {
+		return Report{}, err
 	}
 	var length time.Duration
 	for _, r := range replays {
@@ -84,6 +87,18 @@ func Run(ctx context.Context, pools []*v1alpha1.RunnerPool, trace Trace, o Optio
 		}
 	}
 	return report, nil
+}
+
+func newReplays(pools []*v1alpha1.RunnerPool, trace Trace, o Options) (replays []*replay, err error) {
+	needs := trace.needs()
+	if len(o.Quotas) > 0 {
+		r, err := together(pools, trace, needs, o)
+		return []*replay{r}, err
+	}
+	for _, spec := range pools {
+		replays = append(replays, alone(spec, trace, needs, o))
+	}
+	return replays, nil
 }
 
 func check(pools []*v1alpha1.RunnerPool, trace Trace, o Options) error {
@@ -126,12 +141,16 @@ func hasLabel(cell, label string) bool {
 func (r *replay) length() time.Duration { return r.lastActive.Sub(r.trace.Start) + coolDown }
 
 func (p *pool) result(length time.Duration) Result {
-	result := Result{Name: p.spec.Name, WaitSeconds: summarize(p.waits), Unserved: -len(p.waits), Samples: p.samples[:0]}
+	result := Result{Name: p.spec.Name, WaitSeconds: summarize(p.waits), Samples: p.samples[:0]}
+	if slices.ContainsFunc(p.pools, func(other *pool) bool { return other != p && other.spec.Name == p.spec.Name }) {
+		result.Name = p.key
+	}
 	for _, job := range p.trace.Jobs {
 		if p.route(job.Label) == p {
-			result.Unserved++
+			result.Jobs++
 		}
 	}
+	result.Unserved = result.Jobs - len(p.waits)
 	for i, s := range p.samples {
 		until := length
 		if i+1 < len(p.samples) {

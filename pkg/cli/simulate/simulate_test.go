@@ -50,7 +50,7 @@ func TestResultsOfTwoJobs(t *testing.T) {
 		"on Tuesdays": {v1alpha1.RunnerPoolSpec{MaxRunners: new(int32(0)), Schedules: []v1alpha1.Schedule{tuesday}}, Result{WaitSeconds: Waits{86430, 86430, 86430, 86430, 86430}, RunnerMinutes: 3, PeakRunners: 2}},
 	} {
 		got := mustRun(t, newPool(c.spec), trace, 30*time.Second).Pools[0]
-		if diff := cmp.Diff(c.want, got, cmpopts.IgnoreFields(Result{}, "Name", "Samples")); diff != "" {
+		if diff := cmp.Diff(c.want, got, cmpopts.IgnoreFields(Result{}, "Name", "Jobs", "Samples")); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

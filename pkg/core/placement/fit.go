@@ -4,8 +4,11 @@ package placement
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/quota"
+	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/scope"
 )
 
@@ -29,13 +32,16 @@ const (
 type Pool struct {
 	*v1alpha1.RunnerPool
 	// Scope is zero, and holds no job, if the pool's URL cannot be read.
-	Scope  scope.Scope
+	Scope scope.Scope
+	// Cost is what one new runner takes of a quota. It is worked out when it is first needed.
+	Cost   func() quota.Amounts
 	labels map[string]bool
 }
 
 // Prepare readies a pool for matching.
 func Prepare(pool *v1alpha1.RunnerPool) *Pool {
 	prepared := &Pool{RunnerPool: pool, labels: map[string]bool{}}
+	prepared.Cost = sync.OnceValue(func() quota.Amounts { return quota.RunnerCost(runnerpod.Usage(pool)) })
 	prepared.Scope, _ = scope.Parse(pool.Spec.GitHub.URL)
 	labels := Labels(pool)
 	if !prepared.TakesWebhooks() {

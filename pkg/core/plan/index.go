@@ -6,6 +6,7 @@ import (
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
+	"startline.dev/startline/pkg/core/quota"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 )
@@ -19,6 +20,7 @@ type Index struct {
 	taken     map[string][]*v1alpha1.WorkflowJob
 	jobs      []*v1alpha1.WorkflowJob
 	histories Histories
+	quotas    []*quota.Quota
 }
 
 // NewIndex indexes a snapshot.
@@ -29,6 +31,9 @@ func NewIndex(snapshot record.Snapshot) *Index {
 		runners: map[events.Ref][]*record.Runner{},
 		queued:  map[events.Ref][]*v1alpha1.WorkflowJob{},
 		taken:   map[string][]*v1alpha1.WorkflowJob{},
+	}
+	for _, object := range snapshot.Quotas {
+		s.quotas = append(s.quotas, quota.Prepare(object))
 	}
 	for _, pool := range snapshot.Pools {
 		prepared := placement.Prepare(pool)
@@ -57,6 +62,9 @@ func (s *Index) mention(ref events.Ref) {
 
 // Names lists every pool, and every vanished one that a runner or a queued job still names.
 func (s *Index) Names() []events.Ref { return slices.Collect(maps.Keys(s.named)) }
+
+// Quotas implements View.
+func (s *Index) Quotas() []*quota.Quota { return s.quotas }
 
 // Pools implements View.
 func (s *Index) Pools() []*placement.Pool { return s.pools }

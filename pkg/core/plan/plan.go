@@ -13,6 +13,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/podstate"
+	"startline.dev/startline/pkg/core/quota"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/events"
@@ -23,6 +24,9 @@ const Finalizer = "startline.dev/drain"
 
 // View is what is known about an install.
 type View interface {
+	// Names lists every pool, and every vanished one that a runner still names.
+	Names() []events.Ref
+	Quotas() []*quota.Quota
 	Pools() []*placement.Pool
 	// Pool is nil if there is none of that name.
 	Pool(events.Ref) *placement.Pool
@@ -57,50 +61,82 @@ type Plan struct {
 	// Pool is nil if it is gone.
 	Pool *placement.Pool
 	// Live counts the slots that the pool's runners hold.
-	Live         int
+	Live int
+	// Sharing is set if the pool's count had to share out its quotas.
+	Sharing *Sharing
+
 	provisioning bool
 	now          time.Time
+	ref          events.Ref
+	// runners are those of every pool that has had the name, and own those of this one.
+	runners, own []*record.Runner
+	// allowance is nil for a pool under no quota.
+	allowance *scaling.Allowance
 }
 
 // For plans for the pool of the given name.
 func For(view View, ref events.Ref, now time.Time) Plan {
-	p := Plan{Pool: view.Pool(ref), now: now}
-	queued := view.QueuedJobs(ref)
-	var gone []*v1alpha1.WorkflowJob
-	if p.Pool == nil || p.Pool.TakesWebhooks() {
-		queued, gone = withoutSetJobs(queued)
+	if quotas := view.Quotas(); len(quota.Covering(quotas, ref.String())) > 0 {
+		return underQuota(view, quotas, ref, now)
 	}
-	runners := view.Runners(ref)
-	current := ""
-	if p.Pool != nil {
-		current = record.Prefix(p.Pool.RunnerPool)
+	p := read(view, ref, now)
+	p.decide(view, nil)
+	return p
+}
+
+// Again plans on a later view of the pool alone, within what its quotas left it before.
+func (p *Plan) Again(view View, now time.Time) Plan {
+	again := read(view, p.ref, now)
+	again.decide(view, p.allowance)
+	return again
+}
+
+// Allowance is what RunnerQuotas leave the pool, or nil if it is under none.
+func (p *Plan) Allowance() *scaling.Allowance { return p.allowance }
+
+func read(view View, ref events.Ref, now time.Time) Plan {
+	p := Plan{Pool: view.Pool(ref), ref: ref, runners: view.Runners(ref), now: now}
+	if p.Pool == nil {
+		return p
 	}
-	own := make([]*record.Runner, 0, len(runners))
-	strays := map[string][]*record.Runner{}
-	for _, runner := range runners {
-		switch prefix := runner.Prefix(); {
-		case prefix == current:
-			own = append(own, runner)
+	current := record.Prefix(p.Pool.RunnerPool)
+	p.own = make([]*record.Runner, 0, len(p.runners))
+	for _, runner := range p.runners {
+		if runner.Prefix() == current {
+			p.own = append(p.own, runner)
 			if runner.Live() {
 				p.Live++
 			}
 			p.provisioning = p.provisioning || runner.Phase == v1alpha1.RunnerRequested && runner.Waiting == "" &&
 				runner.ReservedUntil.IsZero() && runner.ConflictAt.IsZero() && now.Sub(runner.RequestedAt) < podstate.Slow
-		case runner.Live() && record.IsTicket(runner.Name):
-			strays[prefix] = append(strays[prefix], runner)
 		}
 	}
-	if p.Pool == nil {
-		p.Overflow = queued
-	} else {
-		p.Decision = scaling.Decide(withForecast(scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: own, Now: now}, view))
+	return p
+}
+
+func (p *Plan) decide(view View, allowance *scaling.Allowance) {
+	queued, current := view.QueuedJobs(p.ref), ""
+	var gone []*v1alpha1.WorkflowJob
+	if p.Pool == nil || p.Pool.TakesWebhooks() {
+		queued, gone = withoutSetJobs(queued)
+	}
+	p.Decision, p.allowance = scaling.Decision{Overflow: queued}, allowance
+	if p.Pool != nil {
+		current = record.Prefix(p.Pool.RunnerPool)
+		in := scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: p.own, Quota: allowance, Now: p.now}
+		p.Decision = scaling.Decide(withForecast(in, view))
+	}
+	strays := map[string][]*record.Runner{}
+	for _, runner := range p.runners {
+		if runner.Live() && runner.Prefix() != current && record.IsTicket(runner.Name) {
+			strays[runner.Prefix()] = append(strays[runner.Prefix()], runner)
+		}
 	}
 	p.Gone = append(p.Gone, gone...)
 	for prefix, runners := range strays {
-		drain := scaling.Decide(scaling.Input{Pool: vanished(ref, prefix, now), Jobs: view.TakenJobs(prefix), Runners: runners, Now: now})
+		drain := scaling.Decide(scaling.Input{Pool: vanished(p.ref, prefix, p.now), Jobs: view.TakenJobs(prefix), Runners: runners, Now: p.now})
 		p.Retire = append(p.Retire, drain.Retire...)
 	}
-	return p
 }
 
 // vanished stands in for a pool whose finalizer was taken off by force, so that it drains like any other.

@@ -35,6 +35,10 @@ const (
 	PoolDeleted Reason = "PoolDeleted"
 	// NodeDrained means that the runner was idle on a node that is being emptied.
 	NodeDrained Reason = "NodeDrained"
+	// Yielded means that a spare runner gave its room in a RunnerQuota to a queued job.
+	Yielded Reason = "Yielded"
+	// Void is on the tombstone of a number that a RunnerQuota took back. No runner ever had it.
+	Void Reason = "Void"
 	// Dropped means that GitHub removed a runner that had no job.
 	Dropped Reason = "Dropped"
 )
@@ -64,7 +68,7 @@ const (
 	RecordLost       Reason = "RecordLost"
 )
 
-var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, NodeDrained, Dropped}
+var normalEnds = []Reason{"", Exited, Surplus, Replaced, PoolDeleted, NodeDrained, Yielded, Void, Dropped}
 
 // BlocksContainer tells whether the reason is that of a pod that has a node, but cannot start its containers.
 func (r Reason) BlocksContainer() bool {

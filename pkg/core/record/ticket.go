@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/events"
@@ -29,6 +30,13 @@ func Prefix(pool *v1alpha1.RunnerPool) string {
 // TicketName names the runner with the given number, counted from 1.
 func TicketName(prefix string, number int64) string {
 	return prefix + "-" + strconv.FormatInt(number, 10)
+}
+
+// VoidTicket is the tombstone that keeps a number from ever being used.
+func VoidTicket(pool *v1alpha1.RunnerPool, number int64, now time.Time) *Runner {
+	r := &Runner{Pool: pool.Name, Phase: v1alpha1.RunnerFinished, Reason: Void, RequestedAt: now, FinishedAt: now}
+	r.Namespace, r.Name = pool.Namespace, TicketName(Prefix(pool), number)
+	return r
 }
 
 // SplitTicket undoes TicketName. It is cheap, and does not check the prefix; see IsTicket.

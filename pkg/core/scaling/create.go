@@ -12,6 +12,7 @@ func (c *count) shortfall() int {
 }
 
 func (c *count) create() {
+	c.Status.WaitsFor = ""
 	n := min(c.shortfall(), c.limits.MaxRunners-c.runners.slots)
 	if n <= 0 || c.closed() {
 		return
@@ -21,6 +22,9 @@ func (c *count) create() {
 			return
 		}
 		n = 1
+	}
+	if n = c.withinQuota(n); n == 0 {
+		return
 	}
 	prefix := record.Prefix(c.Pool)
 	c.Create = make([]string, n)

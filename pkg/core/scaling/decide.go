@@ -59,6 +59,7 @@ func Decide(in Input) Decision {
 	c.retireUnconfined()
 	c.retireSurplus()
 	c.retireOutdated()
+	c.yield()
 	c.chooseProbe()
 	c.chooseInspection()
 	usable, outOfNodes := c.usableRunners()

@@ -17,6 +17,8 @@ type Input struct {
 	Jobs []*v1alpha1.WorkflowJob
 	// Runners are all records with the pool's prefix, tombstones included.
 	Runners []*record.Runner
+	// Quota is nil if the pool is under none.
+	Quota *Allowance
 	// Busy counts further busy runners, for a caller that has no records of them.
 	Busy int
 	// History is what the pool's forecast has learned, or nil. Heard are the jobs of every pool, and those
@@ -48,6 +50,8 @@ type Decision struct {
 	BackingOff bool
 	// Room is how many more jobs the pool could take: none if it is full, failing, paused or deleted.
 	Room int
+	// Need is set only for a pool that is under a quota.
+	Need Need
 	// Expected is what the pool's forecast adds to queue depth.
 	Expected forecast.Outlook
 	// Status is the pool's whole status after this count.

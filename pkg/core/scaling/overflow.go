@@ -21,6 +21,9 @@ func (c *count) outOfNodes(r *record.Runner) bool {
 // usableRunners counts the runners that can take a queued job now or soon, and tells whether others found no node.
 func (c *count) usableRunners() (n int, outOfNodes bool) {
 	n = len(c.Create) + len(c.runners.outdated)
+	if c.Quota != nil {
+		n += c.Quota.Promised
+	}
 	for _, r := range c.runners.free {
 		switch {
 		case c.outOfNodes(r):
@@ -36,7 +39,7 @@ func (c *count) usableRunners() (n int, outOfNodes bool) {
 func (c *count) findOverflow(usable int, outOfNodes bool) {
 	c.Overflow = c.jobs.misfits
 	stopped := c.closed() || c.trouble != nil || c.limits.MaxRunners == 0
-	full := c.runners.slots+len(c.Create) >= c.limits.MaxRunners
+	full := c.runners.slots+len(c.Create) >= c.limits.MaxRunners || c.awaitsShare()
 	if kept := usable + c.runners.unexplained; len(c.jobs.waiting) > kept && (stopped || full || outOfNodes) {
 		slices.SortFunc(c.jobs.waiting, record.OldestFirst)
 		c.Overflow = append(c.Overflow, c.jobs.waiting[kept:]...)
@@ -59,6 +62,9 @@ func (c *count) room(usable int, outOfNodes bool) int {
 	s := &c.runners
 	waiting := max(len(c.jobs.waiting)-s.unexplained, 0)
 	room := c.limits.MaxRunners - s.busy - s.retiring - waiting
+	if c.Quota != nil {
+		room = min(room-usable+waiting, c.Quota.Room) + usable - waiting
+	}
 	switch {
 	case c.closed():
 		return 0

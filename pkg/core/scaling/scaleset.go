@@ -121,6 +121,10 @@ func (c *count) keepProbe() {
 func (c *count) capacity(usable int, outOfNodes bool) int {
 	s := &c.runners
 	most := c.limits.MaxRunners
+	if c.Quota != nil && c.Quota.Most < most {
+		// GitHub hides the jobs above the capacity, and a pool must see one wait to ask for its share.
+		most = c.Quota.Most + 1
+	}
 	switch {
 	case c.closed():
 		return 0
@@ -144,6 +148,9 @@ func (c *count) offerCapacity(usable int, outOfNodes bool) {
 	}
 	capacity := c.capacity(usable, outOfNodes)
 	c.Status.Capacity, c.Room = int32(capacity), max(capacity-c.runners.busy-len(c.set.unassigned), 0)
+	if c.Quota != nil {
+		c.Room = max(min(c.Room-usable, c.Quota.Room)+usable, 0)
+	}
 	slices.SortFunc(c.set.unassigned, record.OldestFirst)
 	assigned := c.set.Queued + c.set.justTaken
 	if capacity == 0 {

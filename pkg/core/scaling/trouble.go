@@ -35,7 +35,7 @@ type trouble struct {
 // diagnose reports the most direct cause, and lets a probe through only if every cause does.
 func (c *count) diagnose() {
 	c.forgive()
-	for _, t := range []*trouble{c.badTemplate(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts(), c.noScaleSet()} {
+	for _, t := range []*trouble{c.badTemplate(), c.quotaTooSmall(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts(), c.noScaleSet()} {
 		if c.trouble == nil {
 			c.trouble = t
 		} else if t != nil {

@@ -21,3 +21,13 @@ pools:
     target: 100
     targetReason: 0 busy + 1200 queued + 0 idle = 1200, capped at 100
     maxRunners: 100
+quotas:
+  - name: fleet
+    limits: {runners: 10}
+    used: {runners: 10}
+    usage: runners 10/10
+    waiting: 3
+    next: deploy
+    shares:
+      - {name: deploy, used: {runners: 0}, fair: {runners: 5}, waiting: 1}
+      - {name: rest, used: {runners: 10}, fair: {runners: 5}, borrowed: {runners: 5}, waiting: 2}
