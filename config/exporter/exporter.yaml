@@ -20,6 +20,7 @@ spec:
         app.kubernetes.io/component: exporter
     spec:
       serviceAccountName: startline-exporter
+      nodeSelector: {kubernetes.io/os: linux}
       containers:
         - name: startline
           image: ko://startline.dev/startline/cmd/startline

@@ -22,6 +22,7 @@ spec:
         app.kubernetes.io/component: standalone
     spec:
       serviceAccountName: startline-standalone
+      nodeSelector: {kubernetes.io/os: linux}
       terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - maxSkew: 1

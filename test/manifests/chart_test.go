@@ -266,6 +266,10 @@ func TestChartPlacesEveryPodAndMonitorsTheRightOne(t *testing.T) {
 				len(spec.ImagePullSecrets) != 1 || pod.Labels["team"] != "ci" || pod.Annotations["note"] != "yes" {
 				t.Errorf("%s: %s is %+v", variant, name, pod)
 			}
+			// Knative refuses a node selector by default, so its Services have none of their own.
+			if !strings.Contains(name, " Service ") && spec.NodeSelector[corev1.LabelOSStable] != "linux" {
+				t.Errorf("%s: %s may land on a Windows node", variant, name)
+			}
 			if strings.Contains(name, " Job ") {
 				continue
 			}
@@ -365,4 +369,22 @@ func TestPackagedChartNeedsNoValue(t *testing.T) {
 	if err != nil || !bytes.Contains(stdout, []byte("image: "+image)) {
 		t.Errorf("got %v, %s, and no container with the release's image", err, stderr)
 	}
+}
+
+func TestChartPutsQuotasInTheSystemNamespace(t *testing.T) {
+	t.Parallel()
+	objects := template(t, `
+systemNamespace: quotas
+quotas:
+  fleet:
+    limits: {runners: 60, cpu: '400', memory: 1Ti}
+    shares: [{name: rest, pools: ['*/*'], weight: 2}]
+`, "")
+	quota := byName(t, objects)["quotas RunnerQuota fleet"]
+	if quota == nil {
+		t.Fatal("there is no quota fleet in the system namespace")
+	}
+	cp := cluster(t)
+	must(t, cp.CreateNamespace(t.Context(), "quotas"))
+	must(t, cp.ApplyObjects(t.Context(), quota))
 }

@@ -20,7 +20,7 @@
 {{- define "startline.place" -}}
 {{- $spec := index . 1 -}}
 {{- range $field, $value := pick (index . 0).Values "nodeSelector" "tolerations" "affinity" "priorityClassName" "imagePullSecrets" -}}
-  {{- if $value }}{{ $_ := set $spec $field $value }}{{ end -}}
+  {{- if $value }}{{ include "startline.merge" (list $spec (dict $field (deepCopy $value))) }}{{ end -}}
 {{- end -}}
 {{- end -}}
 

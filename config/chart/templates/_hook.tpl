@@ -6,7 +6,7 @@ the one .rule for as long.
 {{- $name := print "startline-" (first .args) -}}
 {{- $clusterName := print $name (include "startline.suffix" .root) -}}
 {{- $annotations := dict "helm.sh/hook" .when "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
-{{- $pod := dict "serviceAccountName" $name "restartPolicy" "Never" -}}
+{{- $pod := dict "serviceAccountName" $name "restartPolicy" "Never" "nodeSelector" (dict "kubernetes.io/os" "linux") -}}
 {{- include "startline.place" (list .root $pod) }}
 ---
 apiVersion: v1
