@@ -64,8 +64,19 @@ func (s *Scorer) inspectEvents(ctx context.Context, runner *record.Runner) (foun
 func (s *Scorer) inspectLog(ctx context.Context, runner *record.Runner) (found bool, err error) {
 	reading, cancel := context.WithTimeout(ctx, inspectionTime)
 	defer cancel()
+	var connectError string
 	options := corev1.PodLogOptions{Container: runnerpod.Container, TailLines: new(int64(500))}
-	err = s.Kube.ReadLog(reading, runner.Ref(), options, func(line string) { found = found || podstate.SaysOutdated(line) })
+	err = s.Kube.ReadLog(reading, runner.Ref(), options, func(line string) {
+		found, connectError = found || podstate.SaysOutdated(line), podstate.ConnectError(connectError, line)
+	})
+	if !found && err == nil && connectError != "" {
+		_, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
+			found = r.OnlineAt.IsZero() && r.ConnectError == ""
+			r.ConnectError = connectError
+			return found
+		})
+		return found, err
+	}
 	if !found {
 		return false, err
 	}

@@ -123,6 +123,10 @@ func TestAnyLastingFailureShowsWithinAMinuteAndSpillsOver(t *testing.T) {
 	}{
 		"the kubelet rejects each pod": {nil, nodesDo(simnodes.Behavior{Rejected: "SysctlForbidden"}), "PodRejected", "SysctlForbidden"},
 		"a reason that nobody listed":  {nil, nodesDo(simnodes.Behavior{CreateError: "PreCreateHookError"}), "ContainerConfigInvalid", "PreCreateHookError"},
+		"GitHub cannot be reached": {nil, func(s *scene) func() {
+			badImageDoes(simnodes.Behavior{Runner: simgithub.RunnerProcess{NeverOnline: true}})(s)
+			return nil
+		}, "NeverOnline", "online"},
 		"dind keeps crashing": {
 			func(p *v1alpha1.RunnerPool) { p.Spec.ContainerMode = v1alpha1.ContainerModeDind },
 			nodesDo(simnodes.Behavior{FailingInit: "dind"}), "ContainerCrashing", "dind is in CrashLoopBackOff",

@@ -74,7 +74,11 @@ func (c *conversion) finishTemplate() {
 		}
 	}
 	if warning := runnerpod.Warning(c.pool); warning != nil {
-		c.notes.add(ToDo, podPath+"affinity", "%s", warning.Message())
+		where := strings.TrimSuffix(podPath, ".")
+		if warning.Reason == runnerpod.ReasonSlowNodeScaling {
+			where = podPath + "affinity"
+		}
+		c.notes.add(ToDo, where, "%s", warning.Message())
 	}
 	c.replaceAccount(spec)
 	c.retargetSelectors(spec)

@@ -133,7 +133,7 @@ func (q *joinedJob) untaken() *Diagnosis {
 			Cause: HeldByGitHub, Fix: heldFix,
 			Message: fmt.Sprintf("GitHub itself holds the job back: runner %s is online with the job's labels, and has not been given it for %s.", r.Name, q.age(since)),
 		}
-	case !online && (asked || !r.OfflineSince.IsZero()) && q.Now.Sub(r.RunningAt) >= connecting:
+	case !online && (r.ConnectError != "" || (asked || !r.OfflineSince.IsZero()) && q.Now.Sub(r.RunningAt) >= connecting):
 		return &Diagnosis{
 			Cause: RunnerOffline, Message: fmt.Sprintf("Runner %s has run for %s, but GitHub does not see it online.", r.Name, q.age(r.RunningAt)),
 			Fix: scaling.Fix(record.NeverOnline), Command: fmt.Sprintf("kubectl logs -n %s %s -c runner", r.Namespace, r.Name),

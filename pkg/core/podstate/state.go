@@ -4,6 +4,7 @@ package podstate
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/runnerpod"
+	"startline.dev/startline/pkg/core/text"
 )
 
 const (
@@ -103,6 +105,22 @@ func exited(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) State {
 func SaysOutdated(line string) bool {
 	return strings.Contains(line, "is deprecated and cannot receive messages")
 }
+
+// ConnectError follows a runner's log line by line. It gives the latest error in connecting to GitHub, or
+// the empty string once the runner has connected. last is its result for the line before.
+func ConnectError(last, line string) string {
+	if _, cause, found := strings.Cut(line, "Runner connect error: "); found {
+		cause, _, _ = strings.Cut(cause, " Retrying until")
+		// The error may quote a proxy's URL, with its password.
+		return text.Truncate(userInfo.ReplaceAllString(cause, "://"), 300)
+	}
+	if strings.Contains(line, "Listening for Jobs") {
+		return ""
+	}
+	return last
+}
+
+var userInfo = regexp.MustCompile(`://\S*@`)
 
 func failed(pod *corev1.Pod) State {
 	if rejected(pod) {

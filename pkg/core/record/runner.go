@@ -58,6 +58,8 @@ type Runner struct {
 	RerunMessage string
 	RerunAt      time.Time
 
+	// ConnectError is what the log of a runner that has never been online says about that.
+	ConnectError string
 	// RefusedFor is why the API server would not have the pod at first, and RefusedUntil when that ended.
 	RefusedFor   Reason
 	RefusedUntil time.Time
@@ -127,6 +129,7 @@ func (r *Runner) fields() []field {
 		{p + "rerun", (*string)(&r.Rerun)},
 		{p + "rerun-message", &r.RerunMessage},
 		{p + "rerun-at", &r.RerunAt},
+		{p + "connect-error", &r.ConnectError},
 		{p + "refused-for", (*string)(&r.RefusedFor)},
 		{p + "refused-until", &r.RefusedUntil},
 		{p + "requested-at", &r.RequestedAt},

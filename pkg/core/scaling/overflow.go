@@ -28,7 +28,7 @@ func (c *count) usableRunners() (n int, outOfNodes bool) {
 		switch {
 		case c.outOfNodes(r):
 			outOfNodes = true
-		case !c.refused(r) && !r.Waiting.BlocksContainer():
+		case !c.refused(r) && !r.Waiting.BlocksContainer() && !unconnected(r):
 			n++
 		}
 	}

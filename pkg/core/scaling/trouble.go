@@ -35,7 +35,7 @@ type trouble struct {
 // diagnose reports the most direct cause, and lets a probe through only if every cause does.
 func (c *count) diagnose() {
 	c.forgive()
-	for _, t := range []*trouble{c.badTemplate(), c.quotaTooSmall(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.failedStarts(), c.noScaleSet()} {
+	for _, t := range []*trouble{c.badTemplate(), c.quotaTooSmall(), c.writeRefused(), c.noAccess(), c.refusal(), c.stuckContainer(), c.cannotConnect(), c.failedStarts(), c.noScaleSet()} {
 		if c.trouble == nil {
 			c.trouble = t
 		} else if t != nil {
@@ -100,12 +100,15 @@ func (c *count) chooseProbe() {
 	}
 }
 
-// chooseInspection prefers a pod that is slow to start for no known cause, then one whose cause may have
+// chooseInspection prefers a runner that is slow to start or to connect for no known cause, then one whose cause may have
 // passed, then a runner that leaves jobs untaken: if it is outdated, only its log says so.
 func (c *count) chooseInspection() {
 	for _, match := range []func(*record.Runner) bool{
 		func(r *record.Runner) bool {
 			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(min(inspectAfter, c.schedulingTimeout())))
+		},
+		func(r *record.Runner) bool {
+			return r.Phase == v1alpha1.RunnerIdle && r.OnlineAt.IsZero() && r.ConnectError == "" && c.due(r.RunningAt.Add(inspectAfter))
 		},
 		func(r *record.Runner) bool { return r.Waiting == record.PodSetupFailed },
 		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken)+len(c.Gone) > 0 },
@@ -130,6 +133,18 @@ func (c *count) stuckContainer() *trouble {
 		return r != stuck && r.Pending() && (!r.Waiting.BlocksContainer() || !r.RequestedAt.Before(stuck.WaitingSince))
 	})
 	return t
+}
+
+// unconnected tells whether a runner's log says that it cannot reach GitHub, and GitHub has not said otherwise.
+func unconnected(r *record.Runner) bool { return r.ConnectError != "" && r.OnlineAt.IsZero() }
+
+// cannotConnect reports such a runner long before its deadline, unless another has worked since it started.
+func (c *count) cannotConnect() *trouble {
+	r := longestWaiting(c.runners.free, func(r *record.Runner) bool { return unconnected(r) && !c.runners.lastWorkedAt.After(r.RunningAt) })
+	if r == nil {
+		return nil
+	}
+	return &trouble{Problem: problem(record.NeverOnline, fmt.Sprintf("runner %s does not come online: %s", r.Name, r.ConnectError))}
 }
 
 func longestWaiting(runners []*record.Runner, match func(*record.Runner) bool) *record.Runner {

@@ -101,7 +101,9 @@ func TestRefusals(t *testing.T) {
 			waits(s.starting(), record.ImagePull, minute)
 			waits(s.starting(), record.ImagePull, 0).RequestedAt = ago(sec)
 		}), "target 3; overflow 1 2 3; ImagePullFailed; next 9m0s"},
-		{"until another runner starts", withTwoJobs(func(s *scene) { waits(s.starting(), record.ImagePull, minute); s.idle().RunningAt = t0 }), "target 2; next 9m0s"},
+		{"until another runner starts", withTwoJobs(func(s *scene) { waits(s.starting(), record.ImagePull, minute); s.idle().RunningAt = t0 }), "target 2; next 30s"},
+		{"a runner that cannot connect", withTwoJobs(func(s *scene) { s.idle().ConnectError = "no route" }), "target 2; overflow 1 2; NeverOnline"},
+		{"unless another has", withTwoJobs(func(s *scene) { s.idle().ConnectError = "no route"; s.busySince(sec) }), "target 3; create 3"},
 		{"no access", withTwoJobs(func(s *scene) { s.status.Access.Reason = "Revoked" }), "target 2; create 1; overflow 2; Revoked"},
 		{"no access, with a probe", withTwoJobs(func(s *scene) { s.status.Access.Reason = "Revoked"; s.requested() }), "target 2; overflow 2; Revoked"},
 		{"no access for an older spec", withTwoJobs(func(s *scene) { s.status.Access.Reason = "Revoked"; s.Pool.Generation++ }), "target 2; create 1 2"},
