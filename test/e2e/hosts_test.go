@@ -134,7 +134,10 @@ func serveWithPrivateCA(t *testing.T, w *world.World) (server *httptest.Server, 
 	template.Subject.CommonName = "Company CA"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	w.Must(err)
-	server = httptest.NewUnstartedServer(w.GitHub.Handler())
+	mux := http.NewServeMux()
+	mux.Handle("/api/", w.GitHub.Handler())
+	mux.Handle("/", w.GitHub.ActionsHandler())
+	server = httptest.NewUnstartedServer(mux)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	server.StartTLS()
@@ -228,7 +231,7 @@ func TestGitHubIsReachedThroughAProxyAndTheClusterIsNot(t *testing.T) {
 	// The Broker is left off the list: it is never behind a proxy.
 	noProxy := "localhost:" + strings.TrimSuffix(apiPort, "/") + ",.svc"
 	w := world.New(t, world.Options{
-		Topology: world.AllInOne, Processes: true, Replicas: map[world.Role]int{world.All: 0},
+		Topology: world.AllInOne, Processes: true, Replicas: map[world.Role]int{world.All: 0, world.Listen: 0},
 		GitHubURL: "https://" + companyHost, BrokerAddress: broker,
 		Env: map[string]string{
 			"HTTP_PROXY": proxyURL, "HTTPS_PROXY": proxyURL, "NO_PROXY": noProxy, "K_SINK": disguise("http://" + broker), "KUBECONFIG": kubeconfig,
@@ -237,7 +240,8 @@ func TestGitHubIsReachedThroughAProxyAndTheClusterIsNot(t *testing.T) {
 	server, ca := serveWithPrivateCA(t, w)
 	proxy.Config.Handler = tunnelOnlyTo(t, server.Listener.Addr().String())
 	proxy.Start()
-	config, err := w.ControlPlane.ServiceAccountConfig(t.Context(), w.SystemNamespace, "startline-all")
+	// Both services read this file, so it has the rights of both.
+	config, err := w.ControlPlane.ServiceAccountConfig(t.Context(), w.SystemNamespace, "startline-standalone")
 	w.Must(err)
 	config.Host = disguise(config.Host)
 	w.Must(controlplane.WriteKubeconfig(kubeconfig, config, w.SystemNamespace))
@@ -256,6 +260,11 @@ func TestGitHubIsReachedThroughAProxyAndTheClusterIsNot(t *testing.T) {
 			"HTTP_PROXY": proxyURL, "HTTPS_PROXY": proxyURL, "NO_PROXY": noProxy,
 		})
 	}
+
+	w.GitHub.SetActionsURL("https://" + companyHost)
+	w.Must(w.Services.Add(t.Context(), world.Listen))
+	w.CreatePool("set", world.ScaleSet())
+	awaitServedBy(t, w, w.GitHub, w.QueueJobs("set", 1, 0)[0], "set")
 	w.GitHub.FinishAll()
 	w.AwaitClean()
 }

@@ -279,3 +279,33 @@ func TestAnUpgradedListenerHandsOverAtOnce(t *testing.T) {
 	}
 	w.serve(1)
 }
+
+func TestAnOrdinaryRunnerMayTakeASetsJob(t *testing.T) {
+	w := newSetWorld(t, setFaults{SetsFirst: true, OthersTakeAssigned: true, UnknownRunnerIs404: true})
+	w.Nodes.Behave(simnodes.Always(simnodes.Behavior{StartDelay: 20 * time.Second}))
+	w.listen()
+	job := w.QueueJobs("linux", 1, 0)[0]
+	w.AwaitRunners(v1alpha1.RunnerStarting, 1)
+	w.GitHub.AddForeignRunner(simgithub.RunnerSpec{Name: "desktop", Labels: []string{"self-hosted", "linux"}})
+	if runner := w.GitHub.Job(job).RunnerName; runner != "desktop" {
+		t.Fatalf("the job runs on %q", runner)
+	}
+	w.finish()
+	w.ExpectRunners(1)
+}
+
+func TestAMessageThatComesAgainWithItsOldStatisticsCostsNoRunner(t *testing.T) {
+	w := newSetWorld(t, setFaults{ReplayOldStatistics: true})
+	w.listen()
+	w.GitHub.Intercept(func(r simgithub.Request) simgithub.Outcome {
+		return simgithub.Outcome{Disconnect: r.Route == simgithub.RouteMessage}
+	})
+	w.QueueJobs("linux", 2, 0)
+	w.AwaitJobs(simgithub.JobInProgress, 2)
+	w.Services.Kill(world.Listen)
+	w.GitHub.Intercept(nil)
+	w.Must(w.Services.Add(t.Context(), world.Listen))
+	w.PassUntil("the messages to be read again", time.Second, func() bool { return w.set("linux").Sessions == 2 && w.set("linux").Unread == 0 })
+	w.finish()
+	w.ExpectRunners(2)
+}

@@ -213,3 +213,21 @@ func TestASetFollowsItsPoolToAnotherGroup(t *testing.T) {
 	}
 	w.finish()
 }
+
+func TestAConfinedSetIsKeptInItsGroup(t *testing.T) {
+	w := newSetWorld(t, setFaults{})
+	w.listen()
+	confined := func() bool { return slices.Equal(w.GitHub.MadeGroups(), []string{w.set("linux").Group}) }
+	w.UpdatePool("linux", func(p *v1alpha1.RunnerPool) { p.Spec.Repositories = []string{"web"} })
+	w.PassUntil("the set to be in the pool's own group", time.Second, confined)
+	w.GitHub.MoveScaleSet("linux", "Default")
+	if took := w.PassUntil("it to be moved back", 5*time.Second, confined); took > 2*time.Minute {
+		t.Errorf("the set was open to every repository for %s", took)
+	}
+	w.serve(1)
+	w.deletePool()
+	w.passUntilPoolIsGone()
+	if groups := w.GitHub.MadeGroups(); len(groups) > 0 {
+		t.Errorf("%v is left", groups)
+	}
+}

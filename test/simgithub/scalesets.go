@@ -159,6 +159,14 @@ func (s *Server) ScaleSet(name string) (ScaleSet, bool) {
 // DeleteScaleSet removes a set under its client, as GitHub or ARC's uninstallation does. Running jobs go on.
 func (s *Server) DeleteScaleSet(name string) { s.locked(func() { s.deleteSet(s.mustSet(name)) }) }
 
+// MoveScaleSet puts a set in another runner group, as an administrator may.
+func (s *Server) MoveScaleSet(name, group string) {
+	s.lock()
+	defer s.unlock()
+	set := s.mustSet(name)
+	set.group = set.scope.groupNamed(group)
+}
+
 // RegisterInScaleSet adds another system's online runner to a set, and returns its id. It needs no Run.
 func (s *Server) RegisterInScaleSet(setName, runnerName string) int64 {
 	s.lock()
