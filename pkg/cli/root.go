@@ -57,7 +57,7 @@ func newRootCommand() *cobra.Command {
 	cluster := newClusterFlags(root)
 	root.AddCommand(newValidateCommand(cluster), newRenderCommand(cluster))
 	root.AddCommand(newImportCommand(cluster), newManifestsCommand(cluster), newVersionCommand())
-	root.AddCommand(newSimulateCommand(cluster), newHelmHookCommand(cluster))
+	root.AddCommand(newSimulateCommand(cluster), newTraceCommand(), newHelmHookCommand(cluster))
 	root.AddCommand(newWhyCommand(cluster), newStatusCommand(cluster), newDoctorCommand(cluster))
 	root.AddCommand(newPauseCommand(cluster), newResumeCommand(cluster), newDrainCommand(cluster))
 	root.AddCommand(newUsageCommand(cluster))

@@ -27,6 +27,9 @@ type Options struct {
 	WritesPerMinute int
 	// Wrap, if set, goes around the transport of every call, token requests included.
 	Wrap func(http.RoundTripper) http.RoundTripper
+
+	// only takes the place of every Secret, where there is no cluster.
+	only secretData
 }
 
 // Clients reaches every GitHub that a credential names. It is safe for concurrent use.
@@ -45,6 +48,12 @@ func New(options Options) *Clients {
 		options.Clock = clock.RealClock{}
 	}
 	return &Clients{Options: options, accounts: map[string]*account{}}
+}
+
+// WithToken makes Clients that need no cluster. Every credential's name stands for the token, and rate
+// limits are shared with nobody.
+func WithToken(server scope.Server, token string) *Clients {
+	return New(Options{only: secretData{keyToken: []byte(token), keyURL: []byte(server.Web())}})
 }
 
 // Usable is nil if any credential is well-formed, allowed and for the target's host. It does not call GitHub.

@@ -65,6 +65,9 @@ type limits struct {
 // pause gives the limits in force. If the Lease cannot be read, it uses only what this process has seen.
 func (a *account) pause(ctx context.Context, version string) Pause {
 	stored, _ := a.limits.stored.Get(ctx, a.name, leaseLifetime, func(ctx context.Context) (Pause, error) {
+		if a.options.only != nil {
+			return Pause{}, nil
+		}
 		ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 		defer cancel()
 		lease, err := a.options.Kube.Leases(a.options.Namespace).Get(ctx, LeaseName(a.name), metav1.GetOptions{})
@@ -89,7 +92,7 @@ func (a *account) recordLimit(ctx context.Context, version string, l limit) time
 	a.limits.mu.Lock()
 	known := a.limits.known
 	a.limits.mu.Unlock()
-	if known == a.limits.written {
+	if known == a.limits.written || a.options.only != nil {
 		return until
 	}
 	a.limits.written = known

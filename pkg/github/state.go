@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -79,7 +80,10 @@ func (a *account) readSecret(ctx context.Context) (loaded, error) {
 		return loaded{fault: Refusal(CredentialMissing, "%q is not the name of a Secret.", a.name).
 			WithFix("Correct github.credentials.")}, nil
 	}
-	secret, err := a.options.Kube.Secrets(a.options.Namespace).Get(ctx, a.name, metav1.GetOptions{})
+	secret, err := &corev1.Secret{Data: a.options.only}, error(nil)
+	if a.options.only == nil {
+		secret, err = a.options.Kube.Secrets(a.options.Namespace).Get(ctx, a.name, metav1.GetOptions{})
+	}
 	if apierrors.IsNotFound(err) {
 		return loaded{fault: Refusal(CredentialMissing, "Secret %s does not exist in namespace %s.", a.name, a.options.Namespace).
 			WithFix("Create it there with %s or an App's keys.", keyToken)}, nil
