@@ -23,9 +23,11 @@ spec:
           args: [serve, source]
           env:
             - {name: K_SINK, value: "http://broker-ingress.knative-eventing.svc.cluster.local/startline/startline"}
+            # An install with only scale sets needs no secret. source then refuses every webhook.
+            - {name: GITHUB_WEBHOOK_OPTIONAL, value: "true"}
             - name: GITHUB_WEBHOOK_SECRET
               valueFrom:
-                secretKeyRef: {name: startline-webhook, key: secret}
+                secretKeyRef: {name: startline-webhook, key: secret, optional: true}
           ports:
             - {containerPort: 8080}
           readinessProbe:

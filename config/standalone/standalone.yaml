@@ -43,7 +43,7 @@ spec:
             - {name: GITHUB_WRITES_PER_MINUTE, value: "90"}
             - name: GITHUB_WEBHOOK_SECRET
               valueFrom:
-                secretKeyRef: {name: startline-webhook, key: secret}
+                secretKeyRef: {name: startline-webhook, key: secret, optional: true}
           ports:
             - {name: webhook, containerPort: 8080}
           readinessProbe:

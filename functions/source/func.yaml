@@ -7,6 +7,7 @@ run:
   envs:
     - {name: ROLE, value: source}
     - {name: K_SINK, value: "http://broker-ingress.knative-eventing.svc.cluster.local/startline/startline"}
+    - {name: GITHUB_WEBHOOK_OPTIONAL, value: "true"}
     - {name: GITHUB_WEBHOOK_SECRET, value: "{{ secret:startline-webhook:secret }}"}
 deploy:
   serviceAccountName: startline-source

@@ -36,15 +36,16 @@ type Receiver struct {
 	bodies  *intake.Budget
 }
 
-// New makes a receiver that accepts any of the secrets, which are given one a line.
-func New(deps *runtime.Deps, secrets string) (*Receiver, error) {
+// New makes a receiver that accepts any of the secrets, which are given one a line. If they are
+// optional and there is none, it refuses every webhook.
+func New(deps *runtime.Deps, secrets string, optional bool) (*Receiver, error) {
 	r := &Receiver{Deps: deps, bodies: intake.NewBudget(intake.BodyBudget)}
 	for line := range strings.Lines(strings.TrimPrefix(secrets, "\ufeff")) {
 		if secret := strings.TrimSpace(line); secret != "" {
 			r.secrets = append(r.secrets, []byte(secret))
 		}
 	}
-	if len(r.secrets) == 0 {
+	if len(r.secrets) == 0 && !optional {
 		return nil, errors.New("GITHUB_WEBHOOK_SECRET is not set: without it anybody could start runners")
 	}
 	return r, nil
@@ -85,6 +86,9 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 // receive forwards the body if one of the secrets signed it.
 func (r *Receiver) receive(ctx context.Context, w http.ResponseWriter, request *http.Request) answer {
+	if len(r.secrets) == 0 {
+		return answer{http.StatusUnauthorized, "this install accepts no webhook: it was started without GITHUB_WEBHOOK_SECRET"}
+	}
 	signature := request.Header.Get(github.SHA256SignatureHeader)
 	if !strings.HasPrefix(signature, "sha256=") {
 		return unsigned

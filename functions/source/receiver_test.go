@@ -53,7 +53,7 @@ func signed(key, kind, body string, form bool) *http.Request {
 }
 
 func answerTo(t *testing.T, request *http.Request, broker sink) int {
-	r, err := New(&runtime.Deps{Clock: clock.RealClock{}, Sink: broker}, "\ufeffold secret\r\n\r\n"+secret+"\n")
+	r, err := New(&runtime.Deps{Clock: clock.RealClock{}, Sink: broker}, "\ufeffold secret\r\n\r\n"+secret+"\n", false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +126,7 @@ func TestGitHubHearsOfAHangingBrokerBeforeItHangsUp(t *testing.T) {
 }
 
 func TestABlankSecretIsNoSecret(t *testing.T) {
-	if _, err := New(&runtime.Deps{}, "\ufeff \r\n"); err == nil || !strings.Contains(err.Error(), "GITHUB_WEBHOOK_SECRET") {
+	if _, err := New(&runtime.Deps{}, "\ufeff \r\n", false); err == nil || !strings.Contains(err.Error(), "GITHUB_WEBHOOK_SECRET") {
 		t.Errorf("got %v", err)
 	}
 }

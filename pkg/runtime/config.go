@@ -27,7 +27,8 @@ type Config struct {
 	Kubeconfig       string   `envconfig:"KUBECONFIG" desc:"A kubeconfig file, or several as for kubectl. Without it, the pod's service account."`
 	SystemNamespace  string   `envconfig:"SYSTEM_NAMESPACE" default:"startline" desc:"Holds the services, the credentials and the WorkflowJobs."`
 	RunnerNamespaces []string `envconfig:"RUNNER_NAMESPACE" default:"startline-runners" desc:"Where pools live, comma-separated."`
-	WebhookSecret    string   `envconfig:"GITHUB_WEBHOOK_SECRET" desc:"One or more webhook secrets, one a line. Required by source and standalone."`
+	WebhookSecret    string   `envconfig:"GITHUB_WEBHOOK_SECRET" desc:"One or more webhook secrets, one a line. Without one, every webhook is refused."`
+	WebhookOptional  bool     `envconfig:"GITHUB_WEBHOOK_OPTIONAL" default:"false" desc:"Lets source start with no webhook secret, as standalone always does. The manifests set it."`
 	WritesPerMinute  int      `envconfig:"GITHUB_WRITES_PER_MINUTE" default:"180" desc:"Writes to GitHub per credential and endpoint. 0 turns pacing off."`
 	MaxQueuedJobs    int      `envconfig:"MAX_QUEUED_JOBS" default:"50000" desc:"Past this many queued jobs, score answers 503 to new ones."`
 	EventsAddress    string   `envconfig:"EVENTS_ADDRESS" default:"127.0.0.1:0" desc:"standalone: the loopback address that takes CloudEvents. Port 0 picks a free one, and logs it."`
@@ -55,6 +56,10 @@ func readConfig(variables map[string]string) (config Config, err error) {
 			*value = text
 		case *[]string:
 			*value = strings.Split(text, ",")
+		case *bool:
+			if *value, err = strconv.ParseBool(text); err != nil {
+				return config, fmt.Errorf("%s must be true or false, not %q", name, text)
+			}
 		case *int:
 			if *value, err = strconv.Atoi(text); err != nil {
 				return config, fmt.Errorf("%s must be a whole number, not %q", name, text)

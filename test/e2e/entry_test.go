@@ -86,7 +86,7 @@ func TestStartNamesTheVariableThatIsMissing(t *testing.T) {
 	}{
 		{"source", sink, "GITHUB_WEBHOOK_SECRET"},
 		{"source", map[string]string{"GITHUB_WEBHOOK_SECRET": "s3cret"}, "K_SINK"},
-		{"standalone", nil, "GITHUB_WEBHOOK_SECRET"},
+		{"standalone", nil, "KUBECONFIG"},
 		{"standalone", map[string]string{"GITHUB_WEBHOOK_SECRET": "s3cret"}, "KUBECONFIG"},
 		{"", nil, "K_SINK"},
 		{"score", sink, "KUBECONFIG"},

@@ -71,7 +71,7 @@ func TestChosenImageAndNamespacesReachEverything(t *testing.T) {
 		"standalone": "",
 	} {
 		objects := render(t, "--variant "+variant+chosen)
-		want := map[string]string{"K_SINK": sink, "SYSTEM_NAMESPACE": "no", "RUNNER_NAMESPACE": "2026,startline,on", "METRICS_ADDRESS": ":9090", "GITHUB_WRITES_PER_MINUTE": "90"}
+		want := map[string]string{"K_SINK": sink, "SYSTEM_NAMESPACE": "no", "RUNNER_NAMESPACE": "2026,startline,on", "METRICS_ADDRESS": ":9090", "GITHUB_WRITES_PER_MINUTE": "90", "GITHUB_WEBHOOK_OPTIONAL": "true"}
 		exporters := 0
 		for _, pod := range podsOf(t, objects) {
 			container := only(t, pod.Spec.Containers)

@@ -72,7 +72,7 @@ func (f *Facts) checkServices() []Finding {
 	case Standalone:
 		if why := f.Deployments.named(installName).unmet("Available"); why != "" {
 			found.add(Failure, installName, "The Deployment is not available: "+text.Sentence(why),
-				fmt.Sprintf("See `kubectl describe -n %s pods`. They need their image, and the Secret startline-webhook.", f.SystemNamespace))
+				fmt.Sprintf("See `kubectl describe -n %s pods`. They need their image.", f.SystemNamespace))
 		}
 		return found.orOK("The standalone Deployment is available. It needs no Knative.")
 	case Elsewhere:
