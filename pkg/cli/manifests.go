@@ -22,8 +22,8 @@ func newManifestsCommand(cluster *clusterFlags) *cobra.Command {
 		Use:   "manifests",
 		Short: "Print a complete install, for kubectl apply or GitOps",
 		Long: `Print a complete install: CRDs, namespaces, RBAC, network policy and the
-services. It holds no Secret: create startline-webhook and a GitHub credential
-in the system namespace.`,
+services. It holds no Secret: create a GitHub credential in the system
+namespace and, unless all pools are scale sets, startline-webhook.`,
 		Example: `  startline manifests --image IMAGE | kubectl apply -f -
   startline manifests --variant standalone --image IMAGE -n team-a,team-b`,
 		Args: cobra.NoArgs,

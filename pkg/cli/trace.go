@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -78,21 +77,11 @@ func runTrace(cmd *cobra.Command, where, since string, labels []string) error {
 }
 
 func traceStart(since string, now time.Time) (time.Time, error) {
-	length, err := time.ParseDuration(since)
-	if days, isDays := strings.CutSuffix(since, "d"); isDays {
-		var n int64
-		n, err = strconv.ParseInt(days, 10, 16)
-		length = time.Duration(n) * 24 * time.Hour
+	from, err := parsePast("--since", since, now)
+	if err == nil && (!from.Before(now) || now.Sub(from) > longestTrace) {
+		err = errors.New("--since must lie within the last 366 days")
 	}
-	for _, layout := range []string{time.DateOnly, time.RFC3339} {
-		if at, parseErr := time.Parse(layout, since); parseErr == nil {
-			length, err = now.Sub(at), nil
-		}
-	}
-	if err != nil || length <= 0 || length > longestTrace {
-		return now, fmt.Errorf("--since %q is not a length such as 30d or 12h, or a date, within the last 366 days", since)
-	}
-	return now.Add(-length), nil
+	return from, err
 }
 
 // openWithToken sends the token only to the server that the argument names.

@@ -137,9 +137,18 @@ func (f usageFlags) query(now time.Time) (q usage.Query, err error) {
 
 // parseDay reads a date, a time, or an age.
 func parseDay(flag, value string, now time.Time) (string, error) {
+	at, err := parsePast(flag, value, now)
+	if err != nil {
+		return "", err
+	}
+	return usage.DayOf(at), nil
+}
+
+// parsePast reads a date, a timestamp or an age.
+func parsePast(flag, value string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{time.DateOnly, time.RFC3339} {
 		if at, err := time.Parse(layout, value); err == nil {
-			return usage.DayOf(at), nil
+			return at, nil
 		}
 	}
 	age, err := time.ParseDuration(strings.ToLower(value))
@@ -150,9 +159,9 @@ func parseDay(flag, value string, now time.Time) (string, error) {
 		}
 	}
 	if err != nil || age < 0 {
-		return "", fmt.Errorf("%s must be a date such as 2030-01-31, or an age such as 12h, 7d or 2w, not %q", flag, value)
+		return now, fmt.Errorf("%s must be a date such as 2030-01-31, or an age such as 12h, 7d or 2w, not %q", flag, value)
 	}
-	return usage.DayOf(now.Add(-age)), nil
+	return now.Add(-age), nil
 }
 
 func parsePrices(pairs []string) (*usage.Prices, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/core/usage"
 	"startline.dev/startline/pkg/events"
 )
@@ -62,7 +63,7 @@ func TestNamesStayTextInASpreadsheetAndAChart(t *testing.T) {
 	for name, want := range map[string]string{
 		"=1+1": "'=1+1", " @x": "' @x", "\t-2": "' -2", "a;+b": "a;'+b", "a-b": "a-b", "": "",
 	} {
-		if got := spreadsheetText(name); got != want {
+		if got := text.Cell(name); got != want {
 			t.Errorf("%q became %q", name, got)
 		}
 	}

@@ -64,17 +64,6 @@ func usageTable(w io.Writer, r usage.Report) error {
 	return p.flush()
 }
 
-// spreadsheetText keeps a name from being taken for a formula, also where cells are split at semicolons.
-func spreadsheetText(name string) string {
-	parts := strings.Split(text.Line(name), ";")
-	for i, part := range parts {
-		if start := strings.TrimLeft(part, ` "`); start != "" && strings.ContainsRune("=+-@＝＋－＠", []rune(start)[0]) {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
-}
-
 // usageCSV has no row for the total, so that a column can be summed.
 func usageCSV(w io.Writer, r usage.Report) error {
 	header := []string{r.By, "jobs", "interrupted", "mean_wait_seconds", "max_wait_seconds"}
@@ -92,7 +81,7 @@ func usageCSV(w io.Writer, r usage.Report) error {
 				numbers = append(numbers, *hours.Cost)
 			}
 		}
-		row := []string{spreadsheetText(l.Name)}
+		row := []string{text.Cell(l.Name)}
 		for _, n := range numbers {
 			row = append(row, strconv.FormatFloat(n, 'f', -1, 64))
 		}
