@@ -165,3 +165,24 @@ tests:
             exp_annotations:
               summary: startline's metrics are missing, so its other alerts cannot fire.
               description: Check that the exporter runs, is scraped, and can reach the API server.
+
+  # A set that ARC still holds is no listener's fault, and no scale set expects a webhook.
+  - interval: 1m
+    input_series:
+      - {series: 'startline_scale_set_last_poll_timestamp_seconds{pool="ci/deaf", instance="a"}', values: 0+60x5 300+0x20}
+      - {series: 'startline_scale_set_last_poll_timestamp_seconds{pool="ci/fine", instance="a"}', values: 0+60x25}
+      - {series: 'startline_scale_set_last_poll_timestamp_seconds{pool="ci/arc", instance="a"}', values: 0+0x25}
+      - {series: 'startline_pool_ready{pool="ci/arc", reason="ScaleSetInUse"}', values: 0+0x25}
+      - {series: 'startline_scale_set_capacity_jobs{pool="ci/fine"}', values: 10+0x25}
+      - {series: 'startline_jobs_recorded_total{pool="ci/fine", via="sweep"}', values: 0+2x25}
+      - {series: 'startline_jobs_recorded_total{pool="ci/fine", via="webhook"}', values: 0+0x25}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StartlineWebhooksNotArriving, exp_alerts: []}
+      - {eval_time: 12m, alertname: StartlineListenerNotPolling, exp_alerts: []}
+      - eval_time: 13m
+        alertname: StartlineListenerNotPolling
+        exp_alerts:
+          - exp_labels: {pool: ci/deaf, severity: critical}
+            exp_annotations:
+              summary: The scale set of pool ci/deaf has not been polled for five minutes, so its jobs do not arrive.
+              description: "`startline doctor` checks listen and the pool's credentials."

@@ -138,5 +138,8 @@ func (e *Exporter) read(ctx context.Context) (s *scrape, err error) {
 	if err == nil && slices.ContainsFunc(s.Pools, scaling.Forecasts) {
 		s.forecasts, err = e.Kube.ListForecasts(ctx, e.SystemNamespace)
 	}
+	if err == nil {
+		s.listeners, err = e.Kube.ListenerLeases(ctx, e.SystemNamespace, s.Pools)
+	}
 	return s, err
 }

@@ -38,6 +38,7 @@ var (
 		scaling.ReasonReady, scaling.ReasonChecking, scaling.ReasonPaused, scaling.ReasonDeleting,
 		scaling.ReasonInvalidTemplate, scaling.ReasonInvalidPolicy, scaling.ReasonRateLimited, scaling.ReasonWriteRefused,
 		scaling.ReasonQuotaTooSmall,
+		v1alpha1.ScaleSetNoListener, v1alpha1.ScaleSetInUse, v1alpha1.ScaleSetUnreachable, v1alpha1.ScaleSetLabelsDropped,
 	})
 )
 

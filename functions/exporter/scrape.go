@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,6 +46,7 @@ func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 type scrape struct {
 	record.Snapshot
 	leases      []github.LeaseState
+	listeners   map[string]*coordinationv1.Lease
 	deadLetters int64
 	forecasts   map[events.Ref]*kube.Forecast
 	now         time.Time
@@ -67,10 +69,11 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 		label := poolLabel(pool)
 		collectPool(out, pool, s.now)
 		collectRunners(out, label, runners[label])
-		collectJobs(out, label, jobs[label], s.now)
 		if f := s.forecasts[record.PoolRef(pool)]; f != nil {
 			collectForecast(out, label, f.History)
 		}
+		collectJobs(out, pool, jobs[label], s.now)
+		s.collectScaleSet(out, pool)
 	}
 	for _, quota := range s.Quotas {
 		collectQuota(out, quota)
@@ -111,7 +114,7 @@ func collectRunners(out sink, pool string, runners []*record.Runner) {
 	}
 }
 
-func collectJobs(out sink, pool string, jobs []*v1alpha1.WorkflowJob, now time.Time) {
+func collectJobs(out sink, of *v1alpha1.RunnerPool, jobs []*v1alpha1.WorkflowJob, now time.Time) {
 	phases := map[v1alpha1.JobPhase]float64{}
 	var longest time.Duration
 	for _, job := range jobs {
@@ -119,6 +122,11 @@ func collectJobs(out sink, pool string, jobs []*v1alpha1.WorkflowJob, now time.T
 		if job.Phase() == v1alpha1.JobQueued {
 			longest = max(longest, now.Sub(record.QueuedAt(job)))
 		}
+	}
+	pool := poolLabel(of)
+	if of.ScaleSetName() != "" {
+		// The statistics also count the jobs whose entries were lost.
+		phases[v1alpha1.JobQueued] = max(phases[v1alpha1.JobQueued], float64(of.Status.Queued))
 	}
 	out.gauge(queuedJobs, phases[v1alpha1.JobQueued], pool)
 	out.gauge(runningJobs, phases[v1alpha1.JobStarted], pool)

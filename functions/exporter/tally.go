@@ -13,8 +13,9 @@ const prefix = "startline_"
 
 // How the first news of a job came.
 const (
-	viaWebhook = "webhook"
-	viaSweep   = "sweep"
+	viaWebhook  = "webhook"
+	viaSweep    = "sweep"
+	viaScaleSet = "scaleset"
 )
 
 var (
@@ -40,7 +41,7 @@ type tally struct {
 
 func newTally(findRunner func(string) *record.Runner) *tally {
 	t := &tally{registry: prometheus.NewRegistry(), findRunner: findRunner, pools: map[string]bool{}, unsplit: map[string]*v1alpha1.WorkflowJob{}}
-	t.recorded = t.counter("jobs_recorded_total", "Jobs, by whether a webhook announced them or sweep had to find them.", "pool", "via")
+	t.recorded = t.counter("jobs_recorded_total", "Jobs, by whether a webhook or a scale set announced them, or sweep had to find them.", "pool", "via")
 	t.started = t.counter("jobs_started_total", "Jobs that a runner took.", "pool")
 	t.completed = t.counter("jobs_completed_total", "Jobs that ended, by GitHub's conclusion.", "pool", "conclusion")
 	t.finished = t.counter("runners_finished_total", "Runners that were removed, for whatever reason.", "pool")
@@ -73,6 +74,7 @@ func (t *tally) open(pool string) {
 	t.pools[pool] = true
 	t.recorded.WithLabelValues(pool, viaWebhook)
 	t.recorded.WithLabelValues(pool, viaSweep)
+	t.recorded.WithLabelValues(pool, viaScaleSet)
 	t.started.WithLabelValues(pool)
 	t.finished.WithLabelValues(pool)
 	t.waits.WithLabelValues(pool)
@@ -126,6 +128,8 @@ func (t *tally) jobChanged(before, job *v1alpha1.WorkflowJob) {
 		via := viaWebhook
 		if job.Status.Recovered {
 			via = viaSweep
+		} else if job.Status.HeardAt != nil {
+			via = viaScaleSet
 		}
 		t.recorded.WithLabelValues(pool, via).Inc()
 	}

@@ -153,6 +153,9 @@ func (p *page) pools(pools []overview.Pool) {
 		}
 		p.row(bold, name, nameWidth, fmt.Sprintf(layout, pool.Queued, pool.Starting, pool.Idle, pool.Busy, pool.Target, pool.MinRunners, pool.MaxRunners, p50, p95))
 		p.paragraph(faint, "  target: ", faint, pool.TargetReason)
+		if pool.ScaleSet != nil {
+			p.paragraph(faint, "  scale set: ", faint, describeScaleSet(pool.ScaleSet))
+		}
 		if !pool.Ready {
 			p.paragraph(yellow, "  "+pool.Reason+": ", plain, pool.Message)
 		}
@@ -192,6 +195,20 @@ func (p *page) quotas(quotas []overview.Quota) {
 	}
 }
 
+func describeScaleSet(set *overview.ScaleSet) string {
+	if set.ID == 0 {
+		return set.Name + ", not held yet"
+	}
+	described := fmt.Sprintf("%s (id %d); GitHub has assigned %d of at most %d jobs", set.Name, set.ID, set.Assigned, set.Capacity)
+	if set.Phantoms > 0 {
+		described += fmt.Sprintf(", and never hands out %d of them", set.Phantoms)
+	}
+	if len(set.Draining) > 0 {
+		described += fmt.Sprintf("; earlier sets that drain: %d", len(set.Draining))
+	}
+	return described
+}
+
 func shortWait(seconds float64) string {
 	if seconds < 10 {
 		return fmt.Sprintf("%.1fs", seconds)
@@ -214,6 +231,9 @@ func (p *page) runners(runners []overview.Runner, now time.Time) {
 		doing := cmp.Or(runner.Record, "-")
 		if job := runner.Job; job != nil {
 			doing = fmt.Sprintf("%d %s > %s", job.ID, job.Repository, job.Name)
+			if job.ID == 0 {
+				doing = fmt.Sprintf("run %d %s > %s", job.RunID, job.Repository, job.Name)
+			}
 		}
 		p.row(plain, runner.Name, nameWidth, fmt.Sprintf(layout, runner.Phase, duration.HumanDuration(now.Sub(runner.RequestedAt)), doing))
 		if runner.Reason != "" {

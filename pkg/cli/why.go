@@ -63,7 +63,11 @@ func (p *page) reports(reports []explain.Report) {
 	const idWidth, layout = 14, "%-13s%-24s%s"
 	p.row(plain, "JOB", idWidth, fmt.Sprintf(layout, "STATE", "CAUSE", "NAME"))
 	for _, r := range reports {
-		p.row(causeStyle(r.Cause), fmt.Sprint(r.Job.ID), idWidth, fmt.Sprintf(layout, r.State, r.Cause, r.Job.Name))
+		id := fmt.Sprint(r.Job.ID)
+		if r.Job.ID == 0 {
+			id = "-"
+		}
+		p.row(causeStyle(r.Cause), id, idWidth, fmt.Sprintf(layout, r.State, r.Cause, r.Job.Name))
 	}
 	explained := map[[2]string]bool{}
 	for _, r := range reports {

@@ -75,6 +75,10 @@ func TestPrometheusHasDataForEveryPanelAndAlert(t *testing.T) {
 		p.awaitData(query)
 	}
 
+	w.Services.Kill(world.Listen)
+	w.CreatePool("set", world.ScaleSet())
+	p.awaitAlert("StartlineListenerNotPolling")
+
 	w.GitHub.ExhaustQuota(w.Token, time.Hour)
 	w.Advance(time.Minute)
 	w.Sweep()

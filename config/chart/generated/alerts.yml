@@ -46,16 +46,28 @@ groups:
           summary: GitHub keeps refusing credential {{ $labels.credential }}.
           description: Add a credential to the pools' spec.github.credentials, or lower GITHUB_WRITES_PER_MINUTE.
 
-      # Silence proves nothing on a quiet day. Jobs that only sweep finds do.
+      # Silence proves nothing on a quiet day. Jobs that only sweep finds do. A scale set expects no webhook.
       - alert: StartlineWebhooksNotArriving
         expr: |
           max without (instance, pod, via) (increase(startline_jobs_recorded_total{via="sweep"}[30m])) >= 3
           > 0.25 * max without (instance, pod, via) (increase(startline_jobs_recorded_total{via="webhook"}[30m]))
+          unless on (pool) startline_scale_set_capacity_jobs
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Over a fifth of the jobs of pool {{ $labels.pool }} come without a webhook, and so start late.
           description: "`startline doctor` checks the webhook and its recent deliveries."
+
+      # A listener that has stopped cannot make its pools unready. One that waits for ARC's session has done so.
+      - alert: StartlineListenerNotPolling
+        expr: |
+          time() - max without (instance, pod) (startline_scale_set_last_poll_timestamp_seconds) > 300
+          unless on (pool) startline_pool_ready{reason=~"ScaleSetInUse|Deleting"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The scale set of pool {{ $labels.pool }} has not been polled for five minutes, so its jobs do not arrive.
+          description: "`startline doctor` checks listen and the pool's credentials."
 
       - alert: StartlineSweepNotRunning
         expr: time() - max without (instance, pod, credential) (startline_last_sweep_timestamp_seconds) > 600

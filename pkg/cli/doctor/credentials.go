@@ -26,6 +26,8 @@ type CredentialCheck struct {
 	Credential, URL, Namespace string
 	// Scope is the URL's path in the API, once the credential has been opened.
 	Scope string
+	// OnlyScaleSets is true if no pool that uses it so needs a webhook, or the search for lost jobs.
+	OnlyScaleSets bool
 	// Fault is why runners cannot be managed. If it is set, only Quota is read.
 	Fault error
 	// JobsOf is the repository whose jobs were read, or empty if none is known.
@@ -51,6 +53,12 @@ func (g *gatherer) tryCredentials(ctx context.Context) {
 			}
 			check := &CredentialCheck{Credential: credential, URL: pool.Spec.GitHub.URL, Namespace: pool.Namespace}
 			g.CredentialChecks = append(g.CredentialChecks, check)
+			// A pool that takes webhooks needs more than a scale set does, so it is the one to try.
+			pool := pool
+			if i := slices.IndexFunc(g.Pools, func(p *v1alpha1.RunnerPool) bool { return check.serves(p, credential) && p.ScaleSetName() == "" }); i >= 0 {
+				pool = g.Pools[i]
+			}
+			check.OnlyScaleSets = pool.ScaleSetName() != ""
 			group.Go(func() error {
 				check.Fault = g.tryCredential(ctx, check, pool)
 				return nil
@@ -67,7 +75,7 @@ func (g *gatherer) tryCredential(ctx context.Context, check *CredentialCheck, po
 	}
 	check.Scope = session.Scope.Path()
 	defer func() { check.Quota = session.Quota() }()
-	if err := session.CanManageRunners(ctx); err != nil {
+	if err := session.CanManageRunners(ctx); err != nil || check.OnlyScaleSets {
 		return err
 	}
 	check.Hooks, check.HooksFault = session.Hooks(ctx)
@@ -86,9 +94,11 @@ func (f *Facts) checkCredentials() []Finding {
 			found.add(Skipped, check.Credential, "You may not read the Secret, so GitHub was not asked.", "")
 		case err != nil:
 			found.refusal(check.Credential, err)
+		case check.OnlyScaleSets:
+			found.add(OK, check.Credential, fmt.Sprintf("It manages the runners of %s. Scale sets need no more, and no webhook.", check.Scope), "")
 		case check.JobsOf == "":
 			found.add(Warning, check.Credential, fmt.Sprintf("It manages the runners of %s, but sweep knows no repository there to look for lost jobs in.", check.Scope),
-				"Give the credential the repositories or, for an enterprise, list them in spec.repositories as OWNER/NAME.")
+				"Give the credential the repositories or, for an enterprise, list them in spec.searchRepositories as OWNER/NAME.")
 		default:
 			found.add(OK, check.Credential, fmt.Sprintf("It manages the runners of %s, and reads jobs.", check.Scope), "")
 		}

@@ -105,7 +105,11 @@ func (f *Facts) checkAbsentServices() []Finding {
 
 func (f *Facts) serviceNames() (names []string) {
 	if f.Shape == OneFunction {
-		return []string{"source", installName}
+		names = []string{"source", installName}
+		if slices.ContainsFunc(f.Pools, func(pool *v1alpha1.RunnerPool) bool { return pool.ScaleSetName() != "" }) {
+			names = append(names, "listen")
+		}
+		return names
 	}
 	for _, service := range f.expected("Service") {
 		names = append(names, service.Name)
@@ -126,7 +130,7 @@ func (f *Facts) present(found *findings, kind, name string, object *Object) bool
 
 func (f *Facts) checkService(found *findings, service *Object) {
 	address, _ := url.Parse(service.Status.URL)
-	if service.Name == "source" && address != nil && clusterLocal(address) {
+	if service.Name == "source" && address != nil && clusterLocal(address) && !f.onlyScaleSets() {
 		found.add(Warning, service.Name, "Its address is cluster-local, so GitHub reaches it only through a route of your own.",
 			"Name a domain in Knative's ConfigMap config-domain.")
 	}

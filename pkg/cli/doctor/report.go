@@ -39,6 +39,7 @@ const (
 	Credentials Check = "credential"
 	Quota       Check = "quota"
 	Webhook     Check = "webhook"
+	ScaleSets   Check = "scaleset"
 	Groups      Check = "group"
 	Pools       Check = "pool"
 	Pods        Check = "pod"
@@ -76,7 +77,7 @@ func (r Report) Count(result Result) (n int) {
 func Diagnose(f *Facts) Report {
 	report := Report{Findings: slices.Concat(
 		f.checkCRDs(), f.checkRBAC(), f.checkServices(), f.checkEventing(), f.checkSweep(),
-		f.checkCredentials(), f.checkQuotas(), f.checkWebhooks(), f.checkGroups(), f.checkPools(), f.checkPods(), f.checkShares(),
+		f.checkCredentials(), f.checkQuotas(), f.checkWebhooks(), f.checkScaleSets(), f.checkGroups(), f.checkPools(), f.checkPods(), f.checkShares(),
 	)}
 	report.Healthy = report.Count(Failure) == 0
 	return report

@@ -19,14 +19,14 @@ func (f *Facts) checkWebhooks() []Finding {
 	found := findings{check: Webhook}
 	judged := map[string]bool{}
 	for _, check := range f.CredentialChecks {
-		if check.Fault != nil || judged[check.URL] {
+		if check.Fault != nil || check.OnlyScaleSets || judged[check.URL] {
 			continue
 		}
 		judged[check.URL] = true
 		var hooks []rest.Hook
 		complete := false
 		for _, other := range f.CredentialChecks {
-			if other.URL == check.URL && other.Fault == nil {
+			if other.URL == check.URL && other.Fault == nil && !other.OnlyScaleSets {
 				hooks, complete = append(hooks, other.Hooks...), complete || other.HooksFault == nil
 			}
 		}

@@ -108,6 +108,7 @@ func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string
 	g.session, g.Subjects = s.Client, nil
 	// Not knowing only hides a group's refusal of public repositories.
 	public, _ := s.IsPublic(ctx, repository)
+	unmatched := g.scaleSetRecords(s.Scope.Host, jobs[0].RunID)
 	for _, job := range jobs {
 		subject := Subject{GitHub: &job, Spec: v1alpha1.WorkflowJobSpec{
 			Host: s.Scope.Host, ID: job.ID, RunID: job.RunID, Repository: repository, Public: public,
@@ -115,6 +116,12 @@ func (g *gatherer) useJobs(ctx context.Context, s poolSession, repository string
 		}}
 		if i := slices.IndexFunc(recorded, func(other Subject) bool { return other.Spec.ID == job.ID }); i >= 0 {
 			subject.Spec, subject.Record = recorded[i].Spec, recorded[i].Record
+		}
+		// A job that both kinds of pool fit may have two records. The scale set's is the one that GitHub acts on.
+		if i := matchScaleSetRecord(unmatched, &job); i >= 0 {
+			subject.Record = unmatched[i]
+			subject.Spec.ScaleSetJob, subject.Spec.Enterprise = subject.Record.Spec.ScaleSetJob, subject.Record.Spec.Enterprise
+			unmatched = slices.Delete(unmatched, i, i+1)
 		}
 		g.Subjects = append(g.Subjects, subject)
 		g.NoEarlierThan(job.CreatedAt.Time, job.CompletedAt.Time)

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,7 +48,10 @@ func (q *joinedJob) whileQueued() Diagnosis {
 			Message: fmt.Sprintf("Pool %s fits the job, but startline has never seen it: namespace %s is not served, or score does not run.", fitting[0].Name, fitting[0].Namespace),
 			Fix:     "Move the pool to a runner namespace, or add its namespace to the install. This tells which are served:",
 		}
-	case q.queue != nil && fitOf(q.pool, q.Spec) == placement.Fits:
+	case q.pool != nil && !q.pool.TakesWebhooks() && !assigned(&q.Spec):
+		// A webhook has told of the job, but GitHub has not given it to the set.
+		return q.unassigned(q.pool)
+	case q.queue != nil && (assigned(&q.Spec) || fitOf(q.pool, q.Spec) == placement.Fits):
 		return q.inPool()
 	case q.Record != nil && q.pool == nil && !q.seesNamespaceOf(q.Record.Status.Pool):
 		return Diagnosis{
@@ -56,6 +60,8 @@ func (q *joinedJob) whileQueued() Diagnosis {
 		}
 	case q.bestFitting() == nil:
 		return q.misfit()
+	case q.Record == nil && !q.bestFitting().TakesWebhooks():
+		return q.unassigned(q.bestFitting())
 	case q.Record == nil:
 		return q.webhookMissing()
 	}
@@ -123,7 +129,7 @@ func (q *joinedJob) onlyURLKnown() Diagnosis {
 // describePools describes the pools that may be the job's, and that keep jobs waiting.
 func (q *joinedJob) describePools() (notes []string) {
 	for _, pool := range q.index.Pools() {
-		switch problem := overview.Problem(pool.RunnerPool); {
+		switch problem := cmp.Or(q.Polling(pool.RunnerPool).Problem, overview.Problem(pool.RunnerPool)); {
 		case !mayCover(pool, &q.Spec):
 		case problem != nil:
 			notes = append(notes, fmt.Sprintf("Pool %s is not ready: %s", pool.Name, problem.Message()))

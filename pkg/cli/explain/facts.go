@@ -27,6 +27,8 @@ type Facts struct {
 	// Hooks are read only for a job that has no record. HooksKnown is false if there may be others.
 	Hooks      []rest.Hook
 	HooksKnown bool
+	// WholeRun is true if the subjects are all of a run's jobs, because the one that was asked for cannot be told.
+	WholeRun bool
 	// GitHubFault is why GitHub could not be asked about the jobs, or nil.
 	GitHubFault error
 }
@@ -53,6 +55,7 @@ const (
 // The causes of a job that is held up, or that died.
 const (
 	WebhookMissing       Cause = "WebhookMissing"
+	NoListener           Cause = "NoListener"
 	AwaitingApproval     Cause = "AwaitingApproval"
 	HeldByGitHub         Cause = "HeldByGitHub"
 	NoPoolInScope        Cause = "NoPoolInScope"

@@ -40,7 +40,7 @@ func Gather(ctx context.Context, cluster *overview.Cluster, clients *rest.Client
 	g.readLeases(ctx)
 	query = g.findRecords(query)
 	g.askGitHub(ctx, query)
-	if len(g.Subjects) == 0 && !g.findByRunner(query) && !g.addURLOnly(query) {
+	if len(g.Subjects) == 0 && !g.findByRunner(query) && !g.addScaleSetJobs(query) && !g.addURLOnly(query) {
 		return nil, g.notFound(query)
 	}
 	g.readGroups(ctx)
@@ -59,7 +59,7 @@ func (g *gatherer) readLeases(ctx context.Context) {
 
 // findRecords gives the query with what the records add to a bare id.
 func (g *gatherer) findRecords(query Query) Query {
-	if slices.ContainsFunc(g.Jobs, func(job *v1alpha1.WorkflowJob) bool { return query.matches(&job.Spec) && job.Spec.ID == query.Job }) {
+	if query.Job != 0 && slices.ContainsFunc(g.Jobs, func(job *v1alpha1.WorkflowJob) bool { return query.matches(&job.Spec) && job.Spec.ID == query.Job }) {
 		query.Run = 0
 	}
 	for _, job := range g.Jobs {

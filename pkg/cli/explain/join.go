@@ -64,6 +64,9 @@ func Explain(facts *Facts) []Report {
 		if facts.GitHubFault != nil && report.Cause != Unknown {
 			report.Notes = append(report.Notes, "This is the cluster's view alone. GitHub could not be asked: "+text.Sentence(facts.GitHubFault.Error()))
 		}
+		if facts.WholeRun {
+			report.Notes = append(report.Notes, "A scale set's messages lack the job's id, so this is one of the run's jobs. With Actions: read, the credential could tell which.")
+		}
 		reports = append(reports, report)
 	}
 	return reports
@@ -87,9 +90,10 @@ func (f *Facts) joinJobs() []*joinedJob {
 			q.pool = index.Pool(q.runner.PoolRef())
 		case q.Record != nil:
 			q.pool = index.Pool(record.ParseRef(q.Record.Status.Pool))
-		// No record has the REST id of a scale set's job, and a broken set is assigned none.
-		case q.state == webhook.Queued && (f.JobsHidden || q.bestFitting() != nil && q.bestFitting().ScaleSetName() != ""):
-			q.pool = q.bestFitting()
+		case q.state == webhook.Queued && f.JobsHidden:
+			if q.pool = q.bestFitting(); q.pool != nil && !q.pool.TakesWebhooks() {
+				q.pool = nil
+			}
 		}
 		if q.pool != nil && q.state == webhook.Queued {
 			ref := record.PoolRef(q.pool.RunnerPool)
@@ -106,6 +110,9 @@ func (f *Facts) joinJobs() []*joinedJob {
 // takenBy is the runner that took the job, by any account.
 func (q *joinedJob) takenBy() *record.Runner {
 	job, name := record.JobName(q.Spec.Host, q.Spec.ID), q.runnerName()
+	if q.Record != nil {
+		job = q.Record.Name
+	}
 	if name == "" && q.GitHub != nil {
 		return nil
 	}
@@ -166,7 +173,9 @@ func newQueue(index *plan.Index, ref events.Ref, now time.Time) *queue {
 	for _, job := range l.Held {
 		l.held[job] = true
 	}
-	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool { return l.held[job] || l.Pool.Fit(&job.Spec) != placement.Fits })
+	l.jobs = slices.DeleteFunc(l.jobs, func(job *v1alpha1.WorkflowJob) bool {
+		return l.held[job] || !assigned(&job.Spec) && l.Pool.Fit(&job.Spec) != placement.Fits
+	})
 	slices.SortFunc(l.jobs, record.OldestFirst)
 	l.free = slices.DeleteFunc(slices.Clone(index.Runners(ref)), func(r *record.Runner) bool {
 		return r.Ending() || r.Phase == v1alpha1.RunnerBusy || r.Job != ""

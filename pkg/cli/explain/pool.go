@@ -177,6 +177,9 @@ func (q *joinedJob) starting() *Diagnosis {
 		v.Cause, v.Fix = Paced, shareFix
 		v.Message = fmt.Sprintf("Runner %s waits its turn to register: startline keeps under GitHub's limit on writes, and has made %s in the last minute.",
 			r.Name, count(registered, "registration"))
+		if !q.pool.TakesWebhooks() {
+			v.Fix = "Wait. GitHub's limit is for the whole organisation, repository or enterprise, so another credential would not help."
+		}
 	case r.Phase == v1alpha1.RunnerRequested && slow:
 		v.Cause, v.Message = Stalled, fmt.Sprintf("Runner %s was requested %s ago, and is not registered at GitHub yet.", r.Name, q.age(r.RequestedAt))
 		v.Fix, v.Command = "Check that provision runs, and that GitHub answers:", doctorCommand

@@ -17,6 +17,8 @@ type Query struct {
 	// Host only ever selects among the pools' own hosts: nothing is sent to it.
 	Host, Repository string
 	Run, Job         int64
+	// InRun is the run in a job's URL.
+	InRun int64
 }
 
 // jobPath matches the pages of a run, of a job and of its check run, and their paths in the API.
@@ -46,7 +48,7 @@ func ParseQuery(argument string) (Query, error) {
 		query.Host = web
 	}
 	if job := match[3] + match[4]; job != "" {
-		query.Job = parseID(job)
+		query.Job, query.InRun = parseID(job), parseID(match[2])
 	} else {
 		query.Run = parseID(match[2])
 	}

@@ -7,11 +7,13 @@ import (
 
 func TestParseQuery(t *testing.T) {
 	job, run := Query{Host: "github.com", Repository: "acme/web", Job: 34}, Query{Host: "github.com", Repository: "acme/web", Run: 12}
+	inRun := job
+	inRun.InRun = 12
 	for argument, want := range map[string]Query{
 		" 34\r\n": {Run: 34, Job: 34},
-		"https://github.com/acme/web/actions/runs/12/job/34":                      job,
-		"HTTPS://WWW.GitHub.com:443/acme/web/actions/runs/12/job/34/?pr=5#step:2": job,
-		"github.com/acme/web/actions/runs/12/attempts/2/job/34":                   job,
+		"https://github.com/acme/web/actions/runs/12/job/34":                      inRun,
+		"HTTPS://WWW.GitHub.com:443/acme/web/actions/runs/12/job/34/?pr=5#step:2": inRun,
+		"github.com/acme/web/actions/runs/12/attempts/2/job/34":                   inRun,
 		"https://github.com/acme/web/runs/34?check_suite_focus=true":              job,
 		"https://api.github.com/repos/acme/web/actions/jobs/34":                   job,
 		"https://github.com/acme/web/actions/runs/12":                             run,

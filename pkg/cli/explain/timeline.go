@@ -52,6 +52,9 @@ func (q *joinedJob) chosen() Stage {
 	if len(status.UntakenIn) > 0 {
 		stage.Detail += ", untaken in " + strings.Join(status.UntakenIn, " and ")
 	}
+	if assigned(&q.Record.Spec) {
+		stage.Detail += " (GitHub assigned it to the scale set)"
+	}
 	if status.Recovered {
 		stage.Detail += " (found by sweep: no webhook arrived)"
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -33,6 +34,9 @@ type Records struct {
 	record.Snapshot
 	// JobsHidden is true if the operator may not read the jobs, which are in the system namespace.
 	JobsHidden bool
+	// Listeners are listen's Leases, by name. ListenersErr is why they could not be read.
+	Listeners    map[string]*coordinationv1.Lease
+	ListenersErr error
 	// Now is no earlier than any record, so that a slow clock on the operator's machine makes no age negative.
 	Now time.Time
 }
@@ -74,6 +78,7 @@ func (c *Cluster) Read(ctx context.Context, now time.Time) (*Records, error) {
 	if r.JobsHidden = apierrors.IsForbidden(err); err != nil && !r.JobsHidden {
 		return nil, err
 	}
+	r.Listeners, r.ListenersErr = c.Kube.ListenerLeases(ctx, c.SystemNamespace, r.Pools)
 	for _, runner := range r.Runners {
 		r.NoEarlierThan(runner.RequestedAt, runner.WaitingSince, runner.RunningAt, runner.OnlineAt, runner.BusyAt, runner.RetiredAt)
 	}

@@ -42,6 +42,7 @@ type Pool struct {
 	LastCrash *Crash `json:"lastCrash,omitempty"`
 	// UnmatchedJobs are some of the jobs in the pool's scope that no pool fits.
 	UnmatchedJobs []v1alpha1.UnmatchedJob `json:"unmatchedJobs,omitempty"`
+	ScaleSet      *ScaleSet               `json:"scaleSet,omitempty"`
 
 	// Wait is nil if no job has started lately.
 	Wait    *Wait    `json:"wait,omitempty"`
@@ -93,10 +94,10 @@ func (r *Records) Summarise(pool *v1alpha1.RunnerPool) Pool {
 		Queued: status.Queued, Starting: status.Starting, Idle: status.Idle, Busy: status.Busy, Retiring: status.Retiring,
 		Target: status.Target, TargetReason: status.TargetReason,
 		MinRunners: limits.MinRunners, MinTotalRunners: limits.MinTotalRunners, MaxRunners: limits.MaxRunners, Schedule: limits.Schedule,
-		Wait: r.wait(pool), LastCrash: r.LastCrash(pool),
 		UnmatchedJobs: status.UnmatchedJobs,
+		ScaleSet:      r.ScaleSet(pool), Wait: r.wait(pool), LastCrash: r.LastCrash(pool),
 	}
-	if problem := Problem(pool); problem != nil {
+	if problem := cmp.Or(r.Polling(pool).Problem, Problem(pool)); problem != nil {
 		summary.Ready, summary.Reason, summary.Message = false, problem.Reason, problem.Message()
 	}
 	return summary

@@ -25,15 +25,15 @@ type Job struct {
 
 // jobOf reports false for a job that held no runner, or still does.
 func jobOf(run rest.Run, job rest.AttemptedJob) (Job, bool) {
-	arrival := cmp.Or(job.CreatedAt, job.StartedAt)
+	arrival := cmp.Or(job.CreatedAt.Time, job.StartedAt.Time)
 	neverStarted := job.Conclusion == "skipped" || job.Conclusion != "success" && job.RunnerName == "" && job.RunnerID == 0
 	// A new attempt lists the jobs that it did not repeat, with their earlier start and end.
 	carriedOver := job.Attempt > 1 && job.StartedAt.Before(arrival)
-	if job.Status != webhook.Completed || neverStarted || carriedOver || job.StartedAt.IsZero() || job.CompletedAt.Before(job.StartedAt) {
+	if job.Status != webhook.Completed || neverStarted || carriedOver || job.StartedAt.IsZero() || job.CompletedAt.Before(job.StartedAt.Time) {
 		return Job{}, false
 	}
 	return Job{
-		Arrival: arrival, Wait: max(job.StartedAt.Sub(arrival), 0), Duration: max(job.CompletedAt.Sub(job.StartedAt), time.Second),
+		Arrival: arrival, Wait: max(job.StartedAt.Sub(arrival), 0), Duration: max(job.CompletedAt.Sub(job.StartedAt.Time), time.Second),
 		Labels: job.Labels, Run: fmt.Sprint(run.ID*attemptsPerRun + min(max(job.Attempt, 1), attemptsPerRun-1)),
 		Name: run.Repository.Name + "/" + cmp.Or(job.Workflow, run.Workflow) + "/" + job.Name,
 	}, true

@@ -161,7 +161,7 @@ func TestEachAttemptIsARunWithOnlyTheJobsThatItRepeated(t *testing.T) {
 		return jobOf(rest.Run{ID: 7}, rest.AttemptedJob{
 			Attempt: attempt, Job: webhook.Job{
 				Status: webhook.Completed, Conclusion: "failure", RunnerName: "r",
-				CreatedAt: at.Add(created), StartedAt: at.Add(started), CompletedAt: at.Add(started + time.Minute),
+				CreatedAt: webhook.Time{Time: at.Add(created)}, StartedAt: webhook.Time{Time: at.Add(started)}, CompletedAt: webhook.Time{Time: at.Add(started + time.Minute)},
 			},
 		})
 	}
