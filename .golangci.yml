@@ -73,7 +73,7 @@ linters:
   exclusions:
     rules:
       - {linters: [forbidigo], path-except: ^pkg/core/}
-      - {linters: [forbidigo], path: _test[.]go$}
+      - {linters: [forbidigo], path: '_test[.]go$'}
 
 formatters:
   enable:
