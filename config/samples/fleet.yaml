@@ -20,7 +20,7 @@ metadata:
 spec:
   limits: {runners: 60, cpu: '200'}
   shares:
-    - {name: deploy, pools: [team-platform/deploy], priority: 100, reserved: {runners: 2}}
+    - {name: deploy, pools: [team-platform/deploy], priority: 100, reserved: {runners: 2, cpu: 1}}
     - {name: web, pools: ['team-web/*'], weight: 2}
     - {name: rest, pools: ['*/*']}
 ---

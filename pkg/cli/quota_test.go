@@ -22,8 +22,8 @@ func TestValidateKnowsQuotas(t *testing.T) {
 func TestSimulateRunsThePoolsOfAQuotaTogether(t *testing.T) {
 	trace := "arrival,duration,label\n" + strings.Repeat("0,60,data\n", 30) + "10,60,deploy\n"
 	out, _, err := runOnInput(trace, "simulate", "-f", fleetSample, "--trace=-")
-	// 200 CPUs are 25 of data's runners.
-	if table := strings.Join(strings.Fields(out), " "); err != nil || !strings.Contains(table, "deploy 30s") || !strings.Contains(table, " 25 IDLE MIN") {
+	// Beside deploy's reserve, 200 CPUs are 24 of data's runners.
+	if table := strings.Join(strings.Fields(out), " "); err != nil || !strings.Contains(table, "deploy 30s") || !strings.Contains(table, " 24 IDLE MIN") {
 		t.Errorf("got %v and\n%s", err, out)
 	}
 }
