@@ -268,3 +268,40 @@ func TestSearchRepositoriesLimitOnlyTheSearch(t *testing.T) {
 	s.awaitJob(s.queueIn("docs"), simgithub.JobInProgress)
 	s.finishJobs()
 }
+
+func TestALongListOfRepositoriesCostsPagesAndNotACallEach(t *testing.T) {
+	s := newOrganization(t)
+	var names []string
+	for n := range 250 {
+		names = append(names, fmt.Sprint("service-", n))
+		s.GitHub.AddRepository(simgithub.Repository{Name: names[n]})
+	}
+	s.GitHub.RenameRepository("service-7", "billing")
+	s.CreatePool("linux", confinedTo(names...))
+	s.awaitReadiness("Ready")
+	selected := s.GitHub.RunnerGroups()[1].Selected
+	if calls := len(s.GitHub.Calls()); len(selected) != len(names) || !slices.Contains(selected, "billing") || calls > 20 {
+		t.Errorf("the group admits %d repositories after %d calls", len(selected), calls)
+	}
+	s.awaitJob(s.queueIn("billing"), simgithub.JobInProgress)
+}
+
+func TestAScaleSetIsConfinedTooAndGoesBeforeItsGroup(t *testing.T) {
+	s := newOrganization(t)
+	s.CreatePool("linux", confinedTo("deploy"), world.ScaleSet())
+	if set := s.AwaitListening("linux"); set.Group != s.Pool("linux").Status.OwnGroup {
+		t.Fatalf("the set is in the group %q", set.Group)
+	}
+	foreign, own := s.queueIn("web"), s.queueIn("deploy")
+	s.PassUntil("the listed repository's job to run", time.Second, func() bool { return s.GitHub.Job(own).State == simgithub.JobInProgress })
+	if job := s.GitHub.Job(foreign); job.RunnerName != "" || s.Monitor.Runners() != 1 {
+		t.Errorf("the other job is on %q, and there were %d runners", job.RunnerName, s.Monitor.Runners())
+	}
+	s.GitHub.Cancel(foreign)
+	s.GitHub.FinishAll()
+	s.deleteConfinedPool()
+	s.PassUntil("the pool to go", 5*time.Second, s.poolGone)
+	if groups, sets := s.GitHub.MadeGroups(), s.GitHub.ScaleSets(); len(groups)+len(sets) > 0 {
+		t.Errorf("%v and %+v are left", groups, sets)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/core/scaling"
 	"startline.dev/startline/pkg/core/text"
 	"startline.dev/startline/pkg/github/webhook"
 )
@@ -77,6 +78,12 @@ func (q *joinedJob) unassigned(pool *placement.Pool) Diagnosis {
 		v := in.inPool()
 		v.Notes = append(v.Notes, "The job has no record, but its scale set's statistics count "+count(int(status.Queued)-recorded, "such job")+".")
 		return v
+	case status.Queued+status.Busy >= set.Capacity && int(set.Capacity) < scaling.Limits(pool.RunnerPool, q.Now).MaxRunners:
+		return Diagnosis{
+			Cause: AtMaximum, Fix: "Wait for running jobs to end. This shows what holds the pool back:", Command: poolCommand("status", pool),
+			Message: fmt.Sprintf("Pool %s could run only %s now, for lack of quota, nodes or working runners, so GitHub keeps this one in its own queue.",
+				pool.Name, count(int(set.Capacity), "job")),
+		}
 	case status.Queued+status.Busy >= set.Capacity:
 		return Diagnosis{
 			Cause: AtMaximum, Fix: "Wait for running jobs to end, or raise spec.maxRunners:", Command: editCommand(pool),
