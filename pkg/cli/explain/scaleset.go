@@ -78,6 +78,9 @@ func (q *joinedJob) unassigned(pool *placement.Pool) Diagnosis {
 		v := in.inPool()
 		v.Notes = append(v.Notes, "The job has no record, but its scale set's statistics count "+count(int(status.Queued)-recorded, "such job")+".")
 		return v
+	case status.Queued+status.Busy >= set.Capacity && status.WaitsFor != "":
+		in.queue = newQueue(q.index, record.PoolRef(pool.RunnerPool), q.Now)
+		return *in.awaitsShare()
 	case status.Queued+status.Busy >= set.Capacity && int(set.Capacity) < scaling.Limits(pool.RunnerPool, q.Now).MaxRunners:
 		return Diagnosis{
 			Cause: AtMaximum, Fix: "Wait for running jobs to end. This shows what holds the pool back:", Command: poolCommand("status", pool),
