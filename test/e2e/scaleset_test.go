@@ -111,7 +111,7 @@ func TestAScaleSetRunsJobsWithNoWebhook(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options.NoWebhook = options.Topology != world.StandaloneOnly
+			options.NoWebhook = true
 			w := setWorld{world.New(t, options), t}
 			if set := w.listen(world.MaxRunners(3)); set.Capacity != 3 || !slices.Equal(set.Labels, []string{"linux", "self-hosted"}) {
 				t.Errorf("the set is %+v", set)
