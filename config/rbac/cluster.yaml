@@ -8,6 +8,8 @@ rules:
   - {apiGroups: [startline.dev], resources: [runnerpools], verbs: [get, list, watch, patch]}
   - {apiGroups: [startline.dev], resources: [runnerpools/status], verbs: [update]}
   - {apiGroups: [startline.dev], resources: [ephemeralrunners], verbs: [get, list, watch, create, update]}
+  # To tell a pod that went with its node from one that a person deleted.
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

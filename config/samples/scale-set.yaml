@@ -2,13 +2,13 @@
 apiVersion: startline.dev/v1alpha1
 kind: RunnerPool
 metadata:
-  name: linux
+  name: scale-set
   namespace: startline-runners
 spec:
   github:
     url: https://github.com/acme
     credentials: [github]
-    scaleSet: {}
+    scaleSet: {name: linux}
   labels: [self-hosted, x64]
   template:
     spec:

@@ -59,11 +59,8 @@ func (s *Scorer) Resource(ctx context.Context, resource Resource) error {
 	if !record.IsTicket(ref.Name) {
 		return nil
 	}
-	var hint *corev1.Pod
-	if !deleted {
-		hint = podstate.Essence(&corev1.Pod{ObjectMeta: resource.Metadata, Spec: corev1.PodSpec{NodeName: resource.Spec.NodeName}, Status: resource.Status})
-	}
-	return s.podChanged(logs.About(ctx, "runner", ref.Name), ref, hint)
+	last := podstate.Essence(&corev1.Pod{ObjectMeta: resource.Metadata, Spec: corev1.PodSpec{NodeName: resource.Spec.NodeName}, Status: resource.Status})
+	return s.podChanged(logs.About(ctx, "runner", ref.Name), ref, last, deleted)
 }
 
 // awaitBriefly waits for the version that an event names, which may be forged.
@@ -73,8 +70,12 @@ func awaitBriefly(ctx context.Context, cache anyCache, version string) {
 	_ = cache.WaitFor(brief, version)
 }
 
-// podChanged takes the event's pod, nil if deleted, as a hint: most need no call at all.
-func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Pod) error {
+// podChanged takes the event's pod as a hint: most need no call at all.
+func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, last *corev1.Pod, deleted bool) error {
+	hint := last
+	if deleted {
+		hint = nil
+	}
 	now := s.Clock.Now()
 	state := podstate.Read(hint, now)
 	runner := s.cache.runners[ref.Namespace].Get(ref.Name)
@@ -91,7 +92,7 @@ func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Po
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String(), "job", runner.Job)
 	if reaction.Observe {
-		if err := s.observe(ctx, runner); err != nil {
+		if err := s.observe(ctx, runner, last); err != nil {
 			return err
 		}
 	}
@@ -101,14 +102,23 @@ func (s *Scorer) podChanged(ctx context.Context, ref events.Ref, hint *corev1.Po
 	return nil
 }
 
-// observe brings a record in line with the pod that the API server has.
-func (s *Scorer) observe(ctx context.Context, runner *record.Runner) error {
+// observe brings a record in line with the pod that the API server has. If that is gone, only last, the
+// event's pod, and the node can tell who removed it.
+func (s *Scorer) observe(ctx context.Context, runner *record.Runner, last *corev1.Pod) error {
 	pod, err := kube.Find(ctx, s.Kube.Pods(runner.Namespace), runner.Name)
 	if err != nil {
 		return fmt.Errorf("reading the pod: %w", err)
 	}
+	var nodeLost bool
+	if pod == nil && podstate.MayBeInterrupted(runner) && !runner.Ending() {
+		nodeLost = s.nodeLost(ctx, cmp.Or(runner.Node, last.Spec.NodeName))
+	}
 	now, before := s.Clock.Now(), runner.Phase
-	if runner, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool { return podstate.Observe(r, pod, now) }); runner == nil {
+	runner, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
+		noted := pod == nil && podstate.NoteVanished(r, last, nodeLost, now)
+		return podstate.Observe(r, pod, now) || noted
+	})
+	if runner == nil {
 		return err
 	}
 	if runner.Phase != before {
@@ -120,4 +130,16 @@ func (s *Scorer) observe(ctx context.Context, runner *record.Runner) error {
 		}
 	}
 	return s.count(ctx, runner.PoolRef(), false)
+}
+
+// nodeLost is false if the node cannot be read, which is no reason to hold a runner's slot.
+func (s *Scorer) nodeLost(ctx context.Context, name string) bool {
+	if name == "" {
+		return false
+	}
+	node, err := kube.Find(ctx, s.Kube.Nodes(), name)
+	if err != nil {
+		logging.FromContext(ctx).Warnw("the node of a pod that vanished cannot be read", "node", name, "error", err)
+	}
+	return err == nil && podstate.NodeLost(node)
 }

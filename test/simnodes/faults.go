@@ -39,7 +39,15 @@ func (n *Nodes) RemoveNode(namespace, name string) error {
 	if err := n.LoseNode(namespace, name); err != nil {
 		return err
 	}
-	return n.config.Client.CoreV1().Pods(namespace).Delete(n.alive, name, *metav1.NewDeleteOptions(0))
+	client := n.config.Client.CoreV1()
+	pod, err := client.Pods(namespace).Get(n.alive, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if pod.Spec.NodeName != "" {
+		err = client.Nodes().Delete(n.alive, pod.Spec.NodeName, metav1.DeleteOptions{})
+	}
+	return errors.Join(err, client.Pods(namespace).Delete(n.alive, name, *metav1.NewDeleteOptions(0)))
 }
 
 // DeletePod is `kubectl delete pod`. A job that it ends counts as lost, whereas any other deletion

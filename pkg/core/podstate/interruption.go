@@ -25,9 +25,6 @@ func Draining(node *corev1.Node) bool {
 
 // interruptedAt gives the earliest time at which the cluster may have stopped a pod, or zero if it has not.
 func interruptedAt(pod *corev1.Pod, now time.Time) time.Time {
-	if pod == nil {
-		return now.Add(-noticeTime)
-	}
 	since := func(c corev1.PodCondition) time.Time {
 		if at := c.LastTransitionTime.Time; !at.IsZero() && at.Before(now) {
 			return at
@@ -42,6 +39,9 @@ func interruptedAt(pod *corev1.Pod, now time.Time) time.Time {
 		return since(ready).Add(-noticeTime)
 	case !Read(pod, now).Ended:
 		return time.Time{}
+	// The garbage collector comes for a pod only some time after its node has gone.
+	case disruption.Status == corev1.ConditionTrue && disruption.Reason == "DeletionByPodGC":
+		return since(disruption).Add(-noticeTime)
 	case disruption.Status == corev1.ConditionTrue:
 		return since(disruption)
 	// A pod that passes its own limit on disk is evicted too, but that is its job's doing.
@@ -52,16 +52,59 @@ func interruptedAt(pod *corev1.Pod, now time.Time) time.Time {
 	return time.Time{}
 }
 
+// MayBeInterrupted tells whether a runner has a pod whose end is not on record yet.
+func MayBeInterrupted(r *record.Runner) bool {
+	return r.Live() && r.Phase != v1alpha1.RunnerRequested && r.ExitedAt.IsZero()
+}
+
 // noteInterruption keeps the first time that it sees, and forgets it if a silent node comes back.
+// That a pod is gone says nothing, since a person may have deleted it.
 func noteInterruption(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
-	at := interruptedAt(pod, now)
-	if !r.Live() || r.Phase == v1alpha1.RunnerRequested || !r.ExitedAt.IsZero() || at.IsZero() == r.InterruptedAt.IsZero() {
+	if pod == nil || !MayBeInterrupted(r) {
 		return false
 	}
-	// The pod of a runner that was retired first vanishes because reap deletes it.
-	if !at.IsZero() && r.Ending() && (pod == nil || pod.DeletionTimestamp != nil) {
+	at := interruptedAt(pod, now)
+	if at.IsZero() == r.InterruptedAt.IsZero() {
+		return false
+	}
+	// The pod of a runner that was retired first is deleted by reap, which sets no condition.
+	if !at.IsZero() && r.Ending() && pod.DeletionTimestamp != nil && !disrupted(pod) {
 		return false
 	}
 	r.InterruptedAt = at
+	return true
+}
+
+func disrupted(pod *corev1.Pod) bool {
+	return condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+}
+
+// NodeLost tells whether a node, which is nil if it is gone, has stopped working.
+func NodeLost(node *corev1.Node) bool {
+	return node == nil || slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+}
+
+// NoteVanished notes an interruption of a runner whose pod went before its end was seen, if the pod's
+// last state, or else the loss of its node, shows that the cluster did it.
+func NoteVanished(r *record.Runner, last *corev1.Pod, nodeLost bool, now time.Time) bool {
+	if !MayBeInterrupted(r) || !r.InterruptedAt.IsZero() {
+		return false
+	}
+	ended := Read(last, now).Ended
+	switch at := interruptedAt(last, now); {
+	case !at.IsZero() && (disrupted(last) || !r.Ending()):
+		r.InterruptedAt = at
+	case disrupted(last), nodeLost && !ended && !r.Ending():
+		r.InterruptedAt = now.Add(-noticeTime)
+	default:
+		return false
+	}
+	if why, evicted := eviction(last); evicted {
+		r.Retire(record.Evicted, why, now)
+	} else {
+		r.Retire(record.PodLost, "its node stopped answering", now)
+	}
 	return true
 }

@@ -40,7 +40,7 @@ func TestOnlyTheClusterInterruptsARunner(t *testing.T) {
 		"evicted under pressure":          {[]*corev1.Pod{pod(exit(137, ""), "Evicted", "The node was low on resource: memory.")}, true},
 		"its node shut down":              {[]*corev1.Pod{pod(exit(143, ""), "Terminated", "")}, true},
 		"its node is silent":              {[]*corev1.Pod{silent}, true},
-		"its pod vanished":                {[]*corev1.Pod{nil}, true},
+		"its silent node's pod vanished":  {[]*corev1.Pod{silent, nil}, true},
 		"its node came back":              {[]*corev1.Pod{silent, pod(runs, "", "")}, false},
 		"its node came back after a job":  {[]*corev1.Pod{silent, pod(exit(0, ""), "", "")}, false},
 		"a sidecar is not ready":          {[]*corev1.Pod{pod(runs, "", "", unready, containers(corev1.ConditionFalse))}, false},
@@ -57,6 +57,51 @@ func TestOnlyTheClusterInterruptsARunner(t *testing.T) {
 		if got := !r.InterruptedAt.IsZero(); got != c.interrupted || got && r.Ending() && !r.Failed() {
 			t.Errorf("%s: interrupted = %t, with reason %s", name, got, r.Reason)
 		}
+	}
+}
+
+func TestAVanishedPodIsAnInterruptionOnlyOnEvidence(t *testing.T) {
+	at := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	last := func(state corev1.ContainerState, disruption string) *corev1.Pod {
+		pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "runner", State: state}}}}
+		pod.DeletionTimestamp = &metav1.Time{Time: at}
+		if disruption != "" {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: disruption}}
+		}
+		return pod
+	}
+	runs, killed := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137}}
+	silent := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}}
+	healthy := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
+	for name, c := range map[string]struct {
+		last        *corev1.Pod
+		node        *corev1.Node
+		interrupted bool
+		reason      record.Reason
+	}{
+		"a person deleted it":                {last(killed, ""), healthy, false, record.PodLost},
+		"a person deleted it by force":       {last(runs, ""), healthy, false, record.PodLost},
+		"a person deleted it, then its node": {last(killed, ""), nil, false, record.PodLost},
+		"it was preempted":                   {last(killed, "PreemptionByScheduler"), healthy, true, record.Evicted},
+		"it was evicted with no grace":       {last(runs, "EvictionByEvictionAPI"), healthy, true, record.Evicted},
+		"unseen, on a healthy node":          {&corev1.Pod{}, healthy, false, record.PodLost},
+		"unseen, on a silent node":           {&corev1.Pod{}, silent, true, record.PodLost},
+		"unseen, with its node":              {&corev1.Pod{}, nil, true, record.PodLost},
+	} {
+		r := &record.Runner{Phase: v1alpha1.RunnerBusy, BusyAt: at, RunningAt: at}
+		NoteVanished(r, c.last, NodeLost(c.node), at)
+		Observe(r, nil, at)
+		if got := !r.InterruptedAt.IsZero(); got != c.interrupted || r.Reason != c.reason {
+			t.Errorf("%s: interrupted = %t, with reason %s", name, got, r.Reason)
+		}
+	}
+
+	// With no webhook yet, a runner that has a job looks idle, and is retired as soon as its pod is being deleted.
+	r := &record.Runner{Phase: v1alpha1.RunnerIdle, RunningAt: at}
+	Observe(r, last(runs, "PreemptionByScheduler"), at)
+	Observe(r, last(killed, "PreemptionByScheduler"), at)
+	if r.InterruptedAt.IsZero() {
+		t.Error("the preemption of a runner that looked idle was missed")
 	}
 }
 

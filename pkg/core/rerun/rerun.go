@@ -2,7 +2,9 @@
 package rerun
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,7 +15,7 @@ const (
 	// Deadline is how long the end of a job's run is waited for.
 	Deadline = 24 * time.Hour
 	// clockSlack covers the difference between GitHub's clock and the cluster's.
-	clockSlack = 30 * time.Second
+	clockSlack = 5 * time.Second
 	failure    = "failure"
 )
 
@@ -34,6 +36,8 @@ type Job struct {
 	Conclusion  string
 	CompletedAt time.Time
 }
+
+func (j Job) stopped() bool { return j.Conclusion == "cancelled" || j.Conclusion == "timed_out" }
 
 // Decision is what to do now. The zero value is to wait.
 type Decision struct {
@@ -80,7 +84,8 @@ func Decide(run Run, runner *record.Runner, others map[string]*record.Runner, ma
 	}
 	failed := run.Failed()
 	switch {
-	case len(failed) == 1 || slices.ContainsFunc(failed, func(job Job) bool {
+	// GitHub counts a job that was cancelled, or ran out of time, among the failed ones.
+	case len(failed) == 1 || slices.ContainsFunc(latest, Job.stopped) || slices.ContainsFunc(failed, func(job Job) bool {
 		other := others[job.Runner]
 		return other == nil || other.Rerun != record.RerunPending || run.ineligible(job, other, maxReruns) != ""
 	}):
@@ -95,19 +100,24 @@ func Decide(run Run, runner *record.Runner, others map[string]*record.Runner, ma
 
 // ineligible says why a job is not to be run again, or is empty.
 func (r Run) ineligible(job Job, runner *record.Runner, maxReruns int) string {
-	runners := map[string]bool{}
-	for _, other := range r.Jobs {
-		if other.Name == job.Name && other.Runner != "" {
-			runners[other.Runner] = true
-		}
-	}
 	switch {
 	case job.Conclusion != failure:
 		return "it ended as " + job.Conclusion
 	case job.CompletedAt.Before(runner.InterruptedAt.Add(-clockSlack)):
 		return "it had failed before its runner was interrupted"
-	case len(runners) > maxReruns:
+	case r.timesRun(job.Name) > maxReruns:
 		return fmt.Sprintf("it has been run again as often as spec.maxReruns (%d) allows", maxReruns)
 	}
 	return ""
+}
+
+// timesRun counts the attempts that gave a job of that name a new runner. Jobs of one attempt may share a name.
+func (r Run) timesRun(name string) int {
+	first := map[string]int{}
+	for _, job := range r.Jobs {
+		if job.Name == name && job.Runner != "" {
+			first[job.Runner] = min(job.Attempt, cmp.Or(first[job.Runner], job.Attempt))
+		}
+	}
+	return len(slices.Compact(slices.Sorted(maps.Values(first))))
 }

@@ -22,7 +22,7 @@ func TestDecide(t *testing.T) {
 		return Run{Attempt: attempt, Completed: true, Conclusion: "failure", Jobs: jobs}
 	}
 	mine, early := job(1, 1, "a", "mine", "failure"), job(1, 1, "a", "mine", "failure")
-	early.CompletedAt = at.Add(-time.Minute)
+	early.CompletedAt = at.Add(-10 * time.Second)
 	for name, c := range map[string]struct {
 		run  Run
 		want Decision
@@ -35,6 +35,8 @@ func TestDecide(t *testing.T) {
 		"the run has no such job":       {ended(1, job(1, 1, "a", "other", "failure")), Decline("no job")},
 		"another job failed by itself":  {ended(1, mine, job(2, 1, "b", "other", "failure")), Decision{Job: 1}},
 		"all failures are interrupted":  {ended(1, mine, job(2, 1, "b", "also-killed", "failure")), Decision{AllFailed: true}},
+		"another job ran out of time":   {ended(1, mine, job(2, 1, "b", "also-killed", "failure"), job(3, 1, "c", "other", "cancelled")), Decision{Job: 1}},
+		"another job has its name":      {ended(1, mine, job(2, 1, "a", "other", "success")), Decision{Job: 1}},
 		"another runner asks for all":   {ended(1, job(2, 1, "b", "also-killed", "failure"), mine), Decision{}},
 		"it is running again already":   {Run{Attempt: 2, Jobs: []Job{mine, job(3, 2, "a", "", "")}}, Decision{State: record.RerunRequested}},
 		"another job was run again":     {ended(2, mine, job(3, 2, "a", "mine", "failure")), Decision{Job: 3}},
