@@ -23,6 +23,9 @@ func (v *validator) checkPod(pool *v1alpha1.RunnerPool) {
 	anchored.UID, anchored.Status.Anchor = "00000000", "00000000"
 	// The template may mount the volumes that startline adds.
 	pod, err := runnerpod.Build(anchored, pool.Name, nil)
+	if claim := pool.Spec.WorkVolumeClaim; claim != nil {
+		v.refuseIf(claim.Resources.Requests.Storage().Sign() <= 0, field.NewPath("spec", "workVolumeClaim"), "needs a size in resources.requests.storage, such as 10Gi")
+	}
 	if v.reportError(err); err != nil || pool.Spec.Template == nil {
 		return
 	}
@@ -40,6 +43,8 @@ func (v *validator) checkPod(pool *v1alpha1.RunnerPool) {
 		v.checkVolume(volume, path.Child("volumes").Index(i))
 	}
 	v.checkPlacement(spec, path)
+	v.checkOS(spec, path)
+	v.refuseIf(spec.ActiveDeadlineSeconds != nil && *spec.ActiveDeadlineSeconds < 1, path.Child("activeDeadlineSeconds"), "must be at least 1; leave it out for no limit")
 	v.oneOf(path.Child("dnsPolicy"), string(spec.DNSPolicy), "ClusterFirst", "ClusterFirstWithHostNet", "Default", "None")
 	v.refuseIf(spec.DNSPolicy == corev1.DNSNone && spec.DNSConfig == nil, path.Child("dnsPolicy"), "None needs a dnsConfig")
 	if name := spec.ServiceAccountName; name != "" {

@@ -12,7 +12,10 @@ import (
 	"startline.dev/startline/pkg/core/runnerpod"
 )
 
-const runnerField = podSpec + "containers[0]."
+const (
+	runnerField = podSpec + "containers[0]."
+	onWindows   = "os: {name: windows}, containers: [{name: runner, image: mine}], "
+)
 
 func withNodeTerm(expression string) string {
 	return withPod("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [" + expression + "]}]}}}")
@@ -28,6 +31,13 @@ var refusedPods = []badPool{
 	{withRunner("resources: {limits: {gpu: 1}}"), runnerField + "resources.limits[gpu]", "nvidia.com/gpu"},
 	{withRunner("resources: {requests: {cpu: -1}}"), runnerField + "resources.requests[cpu]", "negative"},
 	{withRunner("volumeMounts: [{name: cache, mountPath: /cache}]"), runnerField + "volumeMounts[0].name", "no volume"},
+	{withPod("activeDeadlineSeconds: 0"), podSpec + "activeDeadlineSeconds", "at least 1"},
+	{withSpec("workVolumeClaim: {storageClassName: fast}"), "spec.workVolumeClaim", "needs a size"},
+	{withPod("os: {name: Windows}"), podSpec + "os.name", "linux or windows"},
+	{withPod("os: {name: linux}, securityContext: {windowsOptions: {runAsUserName: ci}}"), podSpec + "securityContext.windowsOptions", "os.name: linux"},
+	{withPod(onWindows + "securityContext: {fsGroup: 123}"), podSpec + "securityContext.fsGroup", "os.name: windows"},
+	{withPod(onWindows + "hostPID: true"), podSpec + "hostPID", "os.name: windows"},
+	{withPod(onWindows + "initContainers: [{name: warm, image: w, securityContext: {privileged: false}}]"), podSpec + "initContainers[0].securityContext.privileged", "os.name: windows"},
 	{withRunner("imagePullPolicy: always"), runnerField + "imagePullPolicy", "Always or"},
 	{withRunner("image: 'mine '"), runnerField + "image", "space"},
 	{withRunner("ports: [{containerPort: 70000}]"), runnerField + "ports[0].containerPort", "65535"},
