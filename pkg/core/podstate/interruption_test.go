@@ -105,6 +105,17 @@ func TestAVanishedPodIsAnInterruptionOnlyOnEvidence(t *testing.T) {
 	}
 }
 
+func TestARunnerThatIsDeletedInAJobHasNotExitedNormally(t *testing.T) {
+	at := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	clean := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
+	pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "runner", State: clean}}}}
+	pod.DeletionTimestamp = &metav1.Time{Time: at}
+	r := &record.Runner{Phase: v1alpha1.RunnerBusy, BusyAt: at, RunningAt: at}
+	if Observe(r, pod, at); r.Reason != record.PodLost || !r.InterruptedAt.IsZero() {
+		t.Errorf("got the reason %s, and an interruption at %v", r.Reason, r.InterruptedAt)
+	}
+}
+
 func TestDraining(t *testing.T) {
 	for want, specs := range map[bool][]corev1.NodeSpec{
 		true:  {{Unschedulable: true}, {Taints: []corev1.Taint{{Key: "karpenter.sh/disrupted"}}}},
@@ -126,6 +137,7 @@ func TestOutputHasNoSecretAndNoJob(t *testing.T) {
 	for log, want := range map[string]string{
 		"--jitconfig " + config[:4000] + " x":                 "--jitconfig [removed] x",
 		config[:76] + "\n" + config[len(config)-18:]:          "[removed]\n[removed]==",
+		"config:" + config[:40] + "|":                         "config:[removed]|",
 		"key:" + strings.Repeat("Ab+/", 50):                   "key:[removed]",
 		"export PASSWORD=two words":                           "export PASSWORD=[removed]",
 		"via http://me:pw@proxy:3128":                         "via http://[removed]@proxy:3128",

@@ -21,9 +21,12 @@ func Observe(r *record.Runner, pod *corev1.Pod, now time.Time) bool {
 	var changed bool
 	noted := noteInterruption(r, pod, now)
 	// The runner program may exit with 0 when it is stopped in a job.
-	if state.Reason == record.Exited && !r.InterruptedAt.IsZero() && !r.BusyAt.IsZero() {
+	switch inJob := state.Reason == record.Exited && !r.BusyAt.IsZero(); {
+	case inJob && !r.InterruptedAt.IsZero():
 		state.Reason = record.Evicted
 		state.Message, _ = eviction(pod)
+	case inJob && pod.DeletionTimestamp != nil:
+		state.Reason, state.Message = record.PodLost, "its pod was deleted"
 	}
 	waitedForNode := r.Waiting == record.Unschedulable
 	switch {

@@ -20,6 +20,8 @@ const (
 // secrets matches a runner's config and the keys in it, which are all base64, GitHub's tokens, and a URL's password.
 var secrets = regexp.MustCompile(`[A-Za-z0-9+/]{60,}=*|\b(gh[a-z]|github_pat)_\w{20,}|://[^/\s]*@`)
 
+var base64Word = regexp.MustCompile(`[\w+/-]{12,}`)
+
 // FailedContainer names the container whose output tells why a runner did not start. previous is true
 // if that is the output of its last run, since it waits to be restarted.
 func FailedContainer(pod *corev1.Pod) (name string, previous bool) {
@@ -68,8 +70,8 @@ func (o *Output) String() string {
 
 func (o *Output) redact(line string) string {
 	// A long config may have been wrapped over several lines.
-	for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t\r\"'=", r) }) {
-		if len(word) >= 12 && strings.Contains(o.Config, word) {
+	for _, word := range base64Word.FindAllString(line, -1) {
+		if strings.Contains(o.Config, word) {
 			line = strings.ReplaceAll(line, word, removed)
 		}
 	}
