@@ -3,11 +3,14 @@ package listen
 import (
 	"context"
 	"errors"
+	"time"
 
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/demand"
 	"startline.dev/startline/pkg/core/listening"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github/scaleset"
 )
 
@@ -18,25 +21,36 @@ func (w *worker) currentPoller() *poller {
 	return w.pollers[w.state.Current.ID]
 }
 
-// open gives a set a session and a poller, unless it has them. It first ends the session of an earlier holder,
-// which would otherwise block this one for over a minute.
+// open gives a set a session and a poller, unless it has them.
 func (w *worker) open(ctx context.Context, set *listening.Set) error {
 	if w.pollers[set.ID] != nil {
 		return nil
 	}
 	return w.with(ctx, func(c *scaleset.Client) error {
-		if set.Session != "" {
-			if err := c.CloseSession(ctx, set.ID, set.Session); err != nil {
-				return err
-			}
-		}
-		session, err := c.OpenSession(ctx, set.ID, "startline/"+w.state.Pool.String())
+		session, err := c.ReplaceSession(ctx, set.ID, set.Session, "startline/"+w.state.Pool.String())
 		if err != nil {
 			return err
 		}
 		logging.FromContext(ctx).Infow("listening to a scale set", "name", set.Name, "id", set.ID)
 		set.Session, w.pollers[set.ID] = session.ID, newPoller(w.Listener, session, w.changed)
 		return nil
+	})
+}
+
+// abandonedFor outlasts a session that nobody uses. One that blocks for longer is another client's, as are its jobs.
+const abandonedFor = 2 * time.Minute
+
+// sendSetStatistics keeps runners coming while an abandoned session blocks the queue. Reading the set needs no session.
+func (w *worker) sendSetStatistics(ctx context.Context, pool *v1alpha1.RunnerPool, id int64) error {
+	if !w.failingSince.IsZero() && w.Clock.Since(w.failingSince) > abandonedFor {
+		return nil
+	}
+	return w.with(ctx, func(c *scaleset.Client) error {
+		set, err := c.GetSet(ctx, id)
+		if err != nil || set.Statistics == nil || demand.Agrees(&pool.Status, id, *set.Statistics) {
+			return err
+		}
+		return w.Emit(ctx, events.ScaleSetMessage, events.Message{Ref: w.state.Pool, ScaleSetID: id, At: w.Clock.Now(), Statistics: set.Statistics})
 	})
 }
 

@@ -31,6 +31,8 @@ func (w *worker) keepSets(ctx context.Context, pool *v1alpha1.RunnerPool) error 
 		if err := w.open(ctx, set); errors.Is(err, scaleset.ErrSetNotFound) {
 			logging.FromContext(ctx).Warnw("the scale set has vanished from GitHub", "name", set.Name, "id", set.ID)
 			w.state.Current, w.movingSince, w.moveFault = nil, time.Time{}, nil
+		} else if errors.Is(err, scaleset.ErrSessionConflict) {
+			return errors.Join(err, w.sendSetStatistics(ctx, pool, set.ID))
 		} else if err != nil {
 			return err
 		}

@@ -7,10 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"knative.dev/pkg/logging"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/podstate"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/removal"
 	"startline.dev/startline/pkg/core/runnerpod"
+	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/rest"
 	"startline.dev/startline/pkg/github/webhook"
 )
@@ -68,10 +70,7 @@ func (a *attempt) activityAtGitHub(ctx context.Context) podstate.Activity {
 		return activity
 	}
 	for _, named := range a.Jobs {
-		if named.Spec.ID == 0 {
-			continue // A scale set's job has no id in the REST API.
-		}
-		switch job, _ := a.clients.Job(ctx, target, named.Spec.Repository, named.Spec.ID); {
+		switch job := a.jobAtGitHub(ctx, target, &named.Spec); {
 		case job == nil || job.RunnerName != a.Runner.Name:
 		case job.Status == webhook.InProgress:
 			return podstate.JobRunning
@@ -80,4 +79,14 @@ func (a *attempt) activityAtGitHub(ctx context.Context) podstate.Activity {
 		}
 	}
 	return activity
+}
+
+// jobAtGitHub is nil if the job cannot be read. A scale set's job has no id in the REST API, and is found by its runner.
+func (a *attempt) jobAtGitHub(ctx context.Context, target github.Target, named *v1alpha1.WorkflowJobSpec) (job *webhook.Job) {
+	if named.ID != 0 {
+		job, _ = a.clients.Job(ctx, target, named.Repository, named.ID)
+	} else {
+		job, _ = a.clients.JobOnRunner(ctx, target, named.Repository, named.RunID, a.Runner.Name)
+	}
+	return job
 }

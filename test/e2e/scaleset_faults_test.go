@@ -2,8 +2,10 @@ package e2e_test
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -243,15 +245,13 @@ func TestASetWaitsOutTheScopesLimit(t *testing.T) {
 
 func TestASuccessorTakesOverFromAKilledListener(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		faults setFaults
-		within time.Duration
-	}{
-		"by ending its session":  {setFaults{SessionLinger: time.Hour}, 30 * time.Second},
-		"or by waiting that out": {setFaults{NoTakeOver: true}, 3 * time.Minute},
+	for name, faults := range map[string]setFaults{
+		"by ending its session":     {SessionLinger: time.Hour, NoResume: true},
+		"by carrying it on":         {SessionLinger: time.Hour, NoTakeOver: true},
+		"while it waits for either": {NoTakeOver: true, NoResume: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newSetWorld(t, c.faults)
+			w := newSetWorld(t, faults)
 			w.listen()
 			w.Must(w.Services.Add(t.Context(), world.Listen))
 			w.serve(1)
@@ -260,10 +260,11 @@ func TestASuccessorTakesOverFromAKilledListener(t *testing.T) {
 			}
 			w.Must(w.Services.Replace(t.Context(), world.Listen))
 			w.QueueJobs("linux", 1, 0)
-			if waited := w.PassUntil("a new session", time.Second, func() bool { return w.set("linux").Sessions == 2 }); waited > c.within {
+			if waited := w.PassUntil("a runner", time.Second, func() bool { return len(w.Pods()) > 0 }); waited > 30*time.Second {
 				t.Errorf("the take-over took %s", waited)
 			}
 			w.passUntilRunning(1)
+			w.PassUntil("every message to be read", time.Second, func() bool { return w.set("linux").Unread == 0 })
 			w.finish()
 			w.ExpectRunners(2)
 		})
@@ -271,7 +272,7 @@ func TestASuccessorTakesOverFromAKilledListener(t *testing.T) {
 }
 
 func TestAnUpgradedListenerHandsOverAtOnce(t *testing.T) {
-	w := newSetWorld(t, setFaults{NoTakeOver: true, SessionLinger: time.Hour})
+	w := newSetWorld(t, setFaults{NoTakeOver: true, NoResume: true, SessionLinger: time.Hour})
 	w.listen()
 	w.Must(w.Services.Roll(t.Context(), world.Listen))
 	if waited := w.PassUntil("a new session", time.Second, func() bool { return w.set("linux").Sessions == 2 }); waited > 10*time.Second {
@@ -308,4 +309,22 @@ func TestAMessageThatComesAgainWithItsOldStatisticsCostsNoRunner(t *testing.T) {
 	w.PassUntil("the messages to be read again", time.Second, func() bool { return w.set("linux").Sessions == 2 && w.set("linux").Unread == 0 })
 	w.finish()
 	w.ExpectRunners(2)
+}
+
+func TestASetsRunnerThatHangsInAnEndedJobIsDeleted(t *testing.T) {
+	w := newSetWorld(t, setFaults{})
+	w.Nodes.Behave(simnodes.Always(simnodes.Behavior{Runner: simgithub.RunnerProcess{StaysAfterJob: true}}))
+	// Its log never shows the job's end.
+	w.Services.Intercept(world.Reap, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !strings.HasSuffix(r.URL.Path, "/log") {
+			return next.RoundTrip(r)
+		}
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("2026-01-01 12:00:00Z: Running job: build\n"))}, nil
+	})
+	w.listen()
+	w.QueueJobs("linux", 1, 0)
+	w.passUntilRunning(1)
+	w.PassUntil("the start", time.Second, func() bool { return len(w.Runners(v1alpha1.RunnerBusy)) == 1 })
+	w.GitHub.FinishAll()
+	w.PassUntil("the pod to go", time.Minute, func() bool { return len(w.Pods()) == 0 })
 }

@@ -372,7 +372,7 @@ func (c *actionsCall) hasSession() bool {
 }
 
 func (s *Server) refreshSession(c *actionsCall) reply {
-	if !c.hasSession() {
+	if !c.hasSession() || s.faults.ScaleSets.NoResume && c.set.session.adminToken != c.token {
 		return s.sessionGone()
 	}
 	return s.describeSession(c)

@@ -51,6 +51,7 @@ type grant struct {
 	kind       tokenKind
 	credential string
 	scope      *scope
+	issuedAt   time.Time
 	expiresAt  time.Time
 	used       bool
 	set        *scaleSet
@@ -165,7 +166,7 @@ func (s *Server) issue(g *grant, lifetime time.Duration) string {
 	if g.kind != registrationToken {
 		lifetime = cmp.Or(s.faults.ScaleSets.TokenLifetime, lifetime)
 	}
-	g.expiresAt = s.now.Add(lifetime)
+	g.issuedAt, g.expiresAt = s.now, s.now.Add(lifetime)
 	claims := jwt.RegisteredClaims{ID: rand.Text(), ExpiresAt: jwt.NewNumericDate(g.expiresAt)}
 	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(rand.Text())))
 	s.grants[token] = g
@@ -184,7 +185,7 @@ func (s *Server) issueAdminToken(c *actionsCall) reply {
 		URL   string `json:"url"`
 		Event string `json:"runner_event"`
 	}
-	if first := !c.grant.used; first && s.faults.ScaleSets.RefuseFreshToken {
+	if first := !c.grant.used; first && s.faults.ScaleSets.RefuseFreshToken || s.now.Sub(c.grant.issuedAt) < s.faults.ScaleSets.FreshTokenLag {
 		c.grant.used = true
 		return failure(http.StatusUnauthorized, "Bad credentials")
 	}

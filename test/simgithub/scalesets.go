@@ -56,12 +56,16 @@ type ScaleSetFaults struct {
 	TokenLifetime time.Duration
 	// RefuseFreshToken answers 401 to the first use of each registration token.
 	RefuseFreshToken bool
+	// FreshTokenLag goes on with that until the token is this old.
+	FreshTokenLag time.Duration
 	// RefreshVoidsToken ends a queue token when the session is refreshed.
 	RefreshVoidsToken bool
 	// SessionLinger is how long an abandoned session blocks others. The default is 75 s.
 	SessionLinger time.Duration
 	// NoTakeOver ignores the deletion of a session by another admin token than the one that last used it.
 	NoTakeOver bool
+	// NoResume refuses such a token the refresh of a session.
+	NoResume bool
 	// GoneSessionIs404 answers for an unknown session with 404 and not 400.
 	GoneSessionIs404 bool
 	// NoQueueURL opens sessions with an empty messageQueueUrl.

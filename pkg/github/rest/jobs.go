@@ -36,6 +36,28 @@ func (cs *Clients) Job(ctx context.Context, target github.Target, repository str
 	return job, err
 }
 
+// JobOnRunner finds the job that a runner took, in any attempt of a run. One that still runs comes first.
+func (cs *Clients) JobOnRunner(ctx context.Context, target github.Target, repository string, runID int64, runner string) (found *webhook.Job, err error) {
+	if !ValidRepository(repository) {
+		return nil, fmt.Errorf("%q is not OWNER/NAME", repository)
+	}
+	err = cs.Try(ctx, target, cs.Using(func(s *Client) error {
+		jobs, err := s.runJobs(ctx, repository, runID, "?filter=all")
+		if github.Unavailable(err) {
+			return s.cannotReadJobs(repository)
+		} else if err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			if job.RunnerName == runner && (found == nil || found.Status == webhook.Completed) {
+				found = &job
+			}
+		}
+		return nil
+	}))
+	return found, err
+}
+
 // Job reads one job. It is nil for a 404, which GitHub also answers if the client cannot see the repository.
 func (s *Client) Job(ctx context.Context, repository string, id int64) (*webhook.Job, error) {
 	return find[webhook.Job](ctx, s, repository, fmt.Sprint("jobs/", id))

@@ -92,8 +92,12 @@ func (s *Client) Run(ctx context.Context, repository string, id int64) (*Run, er
 
 // RunJobs lists the jobs of a run's latest attempt. With an error, it gives those that it got.
 func (s *Client) RunJobs(ctx context.Context, repository string, id int64) ([]webhook.Job, error) {
+	return s.runJobs(ctx, repository, id, "")
+}
+
+func (s *Client) runJobs(ctx context.Context, repository string, id int64, query string) ([]webhook.Job, error) {
 	type jobList struct {
 		Jobs []webhook.Job `json:"jobs"`
 	}
-	return List(ctx, s, fmt.Sprintf("%s/%d/jobs", runsPath(repository), id), func(l jobList) []webhook.Job { return l.Jobs })
+	return List(ctx, s, fmt.Sprintf("%s/%d/jobs%s", runsPath(repository), id, query), func(l jobList) []webhook.Job { return l.Jobs })
 }

@@ -429,3 +429,21 @@ func TestA429StopsEveryProcess(t *testing.T) {
 		})
 	}
 }
+
+func TestATokenThatIsAcceptedLateIsKept(t *testing.T) {
+	f := newFixture(t, simgithub.ScaleSetFaults{FreshTokenLag: 10 * time.Second})
+	c := f.client()
+	if err := c.Authenticate(t.Context()); !errors.As(err, new(*github.WaitError)) {
+		t.Fatalf("got %v, want a wait", err)
+	}
+	f.clock.Advance(10 * time.Second)
+	f.must(c.Authenticate(t.Context()))
+}
+
+func TestATokenThatIsNeverAcceptedIsARefusal(t *testing.T) {
+	f := newFixture(t, simgithub.ScaleSetFaults{FreshTokenLag: time.Hour})
+	c := f.client()
+	_ = c.Authenticate(t.Context())
+	f.clock.Advance(30 * time.Second)
+	f.wantReason(c.Authenticate(t.Context()), github.RegistrationRefused)
+}

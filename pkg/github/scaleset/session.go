@@ -50,6 +50,21 @@ func (c *Client) OpenSession(ctx context.Context, setID int64, owner string) (*S
 	return &Session{SetID: setID, ID: opened.ID, Statistics: opened.Statistics, queue: opened.Queue, token: opened.Token}, nil
 }
 
+// ReplaceSession is OpenSession after an earlier session, whose id may be empty. That one would block for over a
+// minute, so it is ended first or, if GitHub does not allow that, carried on.
+func (c *Client) ReplaceSession(ctx context.Context, setID int64, earlier, owner string) (*Session, error) {
+	if earlier == "" {
+		return c.OpenSession(ctx, setID, owner)
+	}
+	// The opening shows whether this worked.
+	_ = c.CloseSession(ctx, setID, earlier)
+	session, err := c.OpenSession(ctx, setID, owner)
+	if resumed := (&Session{SetID: setID, ID: earlier}); errors.Is(err, ErrSessionConflict) && c.Refresh(ctx, resumed) == nil {
+		return resumed, nil
+	}
+	return session, err
+}
+
 // Refresh gives a session a new queue token and new statistics.
 func (c *Client) Refresh(ctx context.Context, s *Session) error {
 	var refreshed wireSession

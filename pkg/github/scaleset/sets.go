@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/github/rest"
 )
@@ -25,6 +26,8 @@ type Set struct {
 	Name    string
 	GroupID int64
 	Labels  []string
+	// Statistics is nil if GitHub sent none.
+	Statistics *events.Statistics
 }
 
 type wireSet struct {
@@ -33,6 +36,8 @@ type wireSet struct {
 	GroupID int64       `json:"runnerGroupId,omitempty"`
 	Labels  []wireLabel `json:"labels,omitempty"`
 	Setting wireSetting `json:"RunnerSetting,omitzero"`
+
+	Statistics *events.Statistics `json:"statistics,omitempty"`
 }
 
 type wireLabel struct {
@@ -46,7 +51,7 @@ type wireSetting struct {
 }
 
 func (w wireSet) set() *Set {
-	set := &Set{ID: w.ID, Name: w.Name, GroupID: w.GroupID}
+	set := &Set{ID: w.ID, Name: w.Name, GroupID: w.GroupID, Statistics: w.Statistics}
 	for _, label := range w.Labels {
 		set.Labels = append(set.Labels, label.Name)
 	}

@@ -22,6 +22,8 @@ const (
 	assumedLifetime = 10 * time.Minute
 	// refusalLifetime keeps the many pools of one credential from each asking again for what was refused.
 	refusalLifetime = 20 * time.Second
+	// freshFor is how long GitHub may take to accept a registration token. Its own client retries for 15 s.
+	freshFor = 20 * time.Second
 )
 
 // freshToken gives GitHub time to accept a registration token that it has only just issued.
@@ -39,6 +41,9 @@ type grant struct {
 type adminToken struct {
 	version string
 	flight  singleflight.Group
+	// unaccepted is a registration token to try again, and refusedSince the start of the refusals. The flight owns both.
+	unaccepted   string
+	refusedSince time.Time
 
 	mu      sync.Mutex
 	current *grant
@@ -96,23 +101,28 @@ func (c *Client) grant(ctx context.Context) (*grant, error) {
 // exchange turns the credential into a registration token, and that into an admin token. Both calls go to the
 // credential's own host, which names the service.
 func (c *Client) exchange(ctx context.Context) (*grant, error) {
-	token, err := c.credential.RegistrationToken(ctx)
-	if err != nil {
-		return nil, err
-	}
-	where := c.credential.Scope
-	address, err := url.Parse(where.API() + "actions/runner-registration")
-	if err != nil {
-		return nil, err
-	}
 	var content []byte
-	err = retry.OnError(freshToken, tooFresh, func() (err error) {
-		content, err = c.send(ctx, request{
-			name: "the request for an admin token", method: http.MethodPost, url: address, authorization: "RemoteAuth " + token,
-			body: map[string]string{"url": where.Page(), "runner_event": "register"},
-		})
-		return err
-	})
+	var err error
+	admin, where := c.admin, c.credential.Scope
+	fresh := func() bool { return c.clock.Since(admin.refusedSince) < freshFor }
+	token := admin.unaccepted
+	if token == "" {
+		admin.refusedSince = c.clock.Now()
+	} else {
+		content, err = c.redeem(ctx, token)
+	}
+	if token == "" || tooFresh(err) && !fresh() {
+		if token, err = c.credential.RegistrationToken(ctx); err != nil {
+			return nil, err
+		}
+		content, err = c.redeem(ctx, token)
+	}
+	if admin.unaccepted = ""; tooFresh(err) {
+		// A new token would be just as fresh, so this one is kept.
+		if admin.unaccepted = token; fresh() {
+			return nil, c.waitBriefly()
+		}
+	}
 	if refused := lasting(err); refused != nil {
 		return nil, github.Refusal(github.RegistrationRefused, "GitHub does not let Secret %s use scale sets in %s (%d, %q).",
 			c.credential.Credential(), where.Path(), refused.Status, refused.Message).WithFix("Check github.url, and that the server has scale sets.")
@@ -128,6 +138,22 @@ func (c *Client) exchange(ctx context.Context) (*grant, error) {
 		return nil, github.Refusal(github.HostMismatch, "%v.", err).WithFix("Have the server name an https address.")
 	}
 	return &grant{service: service, token: issued.Token, renewAt: renewalTime(issued.Token, c.clock.Now())}, nil
+}
+
+func (c *Client) redeem(ctx context.Context, token string) (content []byte, err error) {
+	where := c.credential.Scope
+	address, err := url.Parse(where.API() + "actions/runner-registration")
+	if err != nil {
+		return nil, err
+	}
+	err = retry.OnError(freshToken, tooFresh, func() (err error) {
+		content, err = c.send(ctx, request{
+			name: "the request for an admin token", method: http.MethodPost, url: address, authorization: "RemoteAuth " + token,
+			body: map[string]string{"url": where.Page(), "runner_event": "register"},
+		})
+		return err
+	})
+	return content, err
 }
 
 func tooFresh(err error) bool {
