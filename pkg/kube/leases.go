@@ -20,7 +20,7 @@ const (
 // ChangeLease applies change to a Lease, which it creates if there is none. change may run more than once.
 func (c *Client) ChangeLease(ctx context.Context, namespace, name string, change func(*coordinationv1.Lease)) error {
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
+	return Retry(retry.DefaultRetry, raced, func() error {
 		lease, err := Find(ctx, c.Leases(namespace), name)
 		if lease != nil {
 			change(lease)

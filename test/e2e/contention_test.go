@@ -151,8 +151,8 @@ func TestAPodWithASlowImagePullIsWokenAtMostThreeTimes(t *testing.T) {
 	}
 	job := s.queue()
 	s.Eventually("the pull to begin", func() bool { return len(s.AwaitPods(1)[0].Status.ContainerStatuses) > 0 })
-	s.Advance(time.Minute)
 	s.Eventually("the kubelet to miss the Secret", func() bool {
+		s.Advance(10 * time.Second)
 		return s.Pods()[0].Status.ContainerStatuses[0].State.Waiting.Reason == "CreateContainerConfigError"
 	})
 	close(missed)
@@ -179,7 +179,7 @@ func TestOneOfTwoStandaloneReplicasSweeps(t *testing.T) {
 	s.Settle()
 	var sweeps atomic.Int64
 	s.Services.Intercept(world.Standalone, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if strings.HasSuffix(r.URL.Path, "/configmaps") && r.Method == http.MethodGet {
+		if strings.HasSuffix(r.URL.Path, "/"+s.Namespace+"/configmaps") && r.Method == http.MethodGet {
 			sweeps.Add(1)
 		}
 		return next.RoundTrip(r)
