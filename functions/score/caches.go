@@ -77,6 +77,9 @@ func (s *Scorer) poolWatched(before, after *placement.Pool) {
 func (s *Scorer) runnerWatched(before, after *record.Runner) {
 	if after != nil {
 		s.recount(after.PoolRef())
+		if after.Waiting == record.QuotaExceeded {
+			s.recountForecasts(after.Namespace)
+		}
 	} else if before.Live() {
 		s.state(before.PoolRef()).lost.Store(before.Name, before)
 		s.recount(before.PoolRef())

@@ -89,6 +89,7 @@ func (s *Scorer) pass(ctx context.Context, ref events.Ref) error {
 	if err != nil {
 		return err
 	}
+	s.recordLeaders(ctx)
 	s.inspect(ctx, p.Inspect, state)
 	return s.finishPass(ctx, ref, &p, state)
 }

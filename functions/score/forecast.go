@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,10 +16,11 @@ import (
 	"startline.dev/startline/pkg/core/plan"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/kube"
 )
 
-// maxEndedElsewhere bounds the jobs that are remembered for forecast.FollowsWithin.
+// maxEndedElsewhere bounds the jobs that are remembered for forecast.Settle.
 const maxEndedElsewhere = 2000
 
 // forecasts is what score holds for the pools with the metric Forecast.
@@ -67,6 +67,15 @@ func (s *Scorer) syncForecasts(ctx context.Context) error {
 	return stored.WaitFor(ctx, "")
 }
 
+// recountForecasts lets the forecasts of a namespace give way to a job that waits for its ResourceQuota.
+func (s *Scorer) recountForecasts(namespace string) {
+	for ref := range s.cache.Histories() {
+		if ref.Namespace == namespace {
+			s.recount(ref)
+		}
+	}
+}
+
 // leads tells whether a job that runs elsewhere needs a record, because a forecast waits for its end.
 func (s *Scorer) leads(update record.JobUpdate) bool {
 	return update.Phase != v1alpha1.JobQueued && s.issuer(update.Runner) == nil && len(s.cache.Histories().LedBy(&update.Job)) > 0
@@ -88,28 +97,29 @@ func (s *Scorer) noteEndedElsewhere(ctx context.Context, update record.JobUpdate
 	if err := s.cache.jobs.CatchUp(ctx); err != nil {
 		return err
 	}
-	for _, follower := range s.cache.byRun.Get(job.Spec.RunID) {
-		s.recordLeaders(ctx, follower)
-	}
+	s.recordLeaders(ctx)
 	return nil
 }
 
 // recordLeaders stores the remembered jobs that a job just queued may have waited for, so that sweep learns them.
-func (s *Scorer) recordLeaders(ctx context.Context, follower *v1alpha1.WorkflowJob) {
-	recent := func(at time.Time) bool { return s.Clock.Since(at) <= forecast.FollowsWithin }
-	pool := s.cache.Pool(record.ParseRef(follower.Status.Pool))
-	if pool == nil || !scaling.Forecasts(pool.RunnerPool) || !recent(record.QueuedAt(follower)) {
-		return
-	}
+// It goes by the records, because another replica may have heard of that job.
+func (s *Scorer) recordLeaders(ctx context.Context) {
 	var leaders []*v1alpha1.WorkflowJob
 	f := &s.cache.forecasts
 	f.mu.Lock()
 	f.ended = slices.DeleteFunc(f.ended, func(job *v1alpha1.WorkflowJob) bool {
-		leads := job.Spec.RunID == follower.Spec.RunID && job.Spec.Host == follower.Spec.Host && recent(job.Status.DoneAt.Time)
+		if s.Clock.Since(job.Status.DoneAt.Time) > forecast.Settle {
+			return true
+		}
+		leads := slices.ContainsFunc(s.cache.byRun.Get(job.Spec.RunID), func(follower *v1alpha1.WorkflowJob) bool {
+			pool := s.cache.Pool(record.ParseRef(follower.Status.Pool))
+			return pool != nil && scaling.Forecasts(pool.RunnerPool) && follower.Spec.Host == job.Spec.Host &&
+				forecast.Follows(record.QueuedAt(follower), job.Status.StartedAt.Time, job.Status.DoneAt.Time)
+		})
 		if leads {
 			leaders = append(leaders, job)
 		}
-		return leads || !recent(job.Status.DoneAt.Time)
+		return leads
 	})
 	f.mu.Unlock()
 	for _, job := range leaders {
@@ -117,4 +127,10 @@ func (s *Scorer) recordLeaders(ctx context.Context, follower *v1alpha1.WorkflowJ
 			logging.FromContext(ctx).Warnw("the forecast will have to learn from a later run", "error", err)
 		}
 	}
+}
+
+// expectsAfter tells whether a pool's forecast may hold runners for jobs of a run.
+func (s *Scorer) expectsAfter(pool events.Ref, run int64) bool {
+	stored := s.cache.forecasts.stored.Get(kube.ForecastName(pool))
+	return stored != nil && slices.ContainsFunc(s.cache.byRun.Get(run), func(job *v1alpha1.WorkflowJob) bool { return stored.Leads(forecast.KindOf(&job.Spec)) })
 }

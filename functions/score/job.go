@@ -149,9 +149,6 @@ func (s *Scorer) changeJob(ctx context.Context, name string, change func(*v1alph
 		if changed && err == nil {
 			logging.FromContext(logs.With(ctx, "pool", job.Status.Pool, "runner", job.Status.Runner)).Infow("recorded a job", "phase", job.Phase())
 			s.cache.jobs.Expect(stored.ResourceVersion)
-			if known == nil {
-				s.recordLeaders(ctx, stored)
-			}
 			return stored, nil
 		}
 		if changed && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && (known == nil || !apierrors.IsNotFound(err)) {

@@ -40,18 +40,24 @@ func (s *Scorer) Message(ctx context.Context, message events.Message) error {
 	if pool == nil || pool.ScaleSetName() == "" {
 		return err
 	}
-	state := s.state(message.Ref)
-	state.messages.Store(&message, nil)
-	defer state.messages.Delete(&message)
-
-	var assigned, others []demand.Update
+	var expected, assigned, others []demand.Update
 	for _, update := range demand.Updates(message, pool.Scope) {
-		if update.Phase == v1alpha1.JobQueued {
+		switch {
+		case update.Assigned && s.expectsAfter(message.Ref, update.Job.RunID):
+			expected = append(expected, update)
+		case update.Phase == v1alpha1.JobQueued:
 			assigned = append(assigned, update)
-		} else {
+		default:
 			others = append(others, update)
 		}
 	}
+	// Only its record shows that an expected job has come. On the statistics alone it would get a second runner.
+	if err := s.recordEntries(ctx, expected); err != nil {
+		return err
+	}
+	state := s.state(message.Ref)
+	state.messages.Store(&message, nil)
+	defer state.messages.Delete(&message)
 	err = errors.Join(s.recordEntries(ctx, others), s.count(ctx, message.Ref, false))
 	if len(assigned) == 0 {
 		return err

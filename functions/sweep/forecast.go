@@ -29,7 +29,8 @@ func (s *Sweeper) learn(ctx context.Context, records record.Snapshot, readAt tim
 			continue
 		}
 		if index == nil {
-			jobs, index = forecast.Jobs(records.Jobs), plan.NewIndex(records)
+			index = plan.NewIndex(records)
+			jobs = plan.Heard(index, index.Jobs())
 		}
 		ref := record.PoolRef(pool)
 		f := stored[ref]

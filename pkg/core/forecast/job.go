@@ -77,16 +77,21 @@ func (j *Job) matrixName() uint32 {
 	return uint32(hash(name))
 }
 
+// Follows tells whether a job that was queued at a time may have waited for another of its run.
+func Follows(queued, otherStarted, otherDone time.Time) bool {
+	gap := queued.Sub(otherDone)
+	return gap >= -followsEarly && gap <= FollowsWithin && otherStarted.Before(queued)
+}
+
 // leaderOf picks, from the ended jobs of a run, the one whose end is nearest to the job's arrival.
 func leaderOf(job *Job, ended []*Job) (nearest *Job) {
 	var least time.Duration
 	for _, other := range ended {
-		gap := job.QueuedAt.Sub(other.DoneAt)
-		if gap < -followsEarly || gap > FollowsWithin || !other.StartedAt.Before(job.QueuedAt) {
+		if !Follows(job.QueuedAt, other.StartedAt, other.DoneAt) {
 			continue
 		}
-		if nearest == nil || gap.Abs() < least || gap.Abs() == least && other.Kind < nearest.Kind {
-			nearest, least = other, gap.Abs()
+		if gap := job.QueuedAt.Sub(other.DoneAt).Abs(); nearest == nil || gap < least || gap == least && other.Kind < nearest.Kind {
+			nearest, least = other, gap
 		}
 	}
 	return nearest

@@ -72,6 +72,8 @@ type Plan struct {
 	runners, own []*record.Runner
 	// allowance is nil for a pool under no quota.
 	allowance *scaling.Allowance
+	// crowded is true if the pool's forecast must leave its ResourceQuota to the jobs of other pools.
+	crowded bool
 }
 
 // For plans for the pool of the given name.
@@ -87,6 +89,7 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 // Again plans on a later view of the pool alone, within what its quotas left it before.
 func (p *Plan) Again(view View, now time.Time) Plan {
 	again := read(view, p.ref, now)
+	again.crowded = p.crowded
 	again.decide(view, p.allowance)
 	return again
 }
@@ -99,6 +102,7 @@ func read(view View, ref events.Ref, now time.Time) Plan {
 	if p.Pool == nil {
 		return p
 	}
+	p.crowded = scaling.Forecasts(p.Pool.RunnerPool) && crowded(view, ref)
 	current := record.Prefix(p.Pool.RunnerPool)
 	p.own = make([]*record.Runner, 0, len(p.runners))
 	for _, runner := range p.runners {
@@ -124,7 +128,7 @@ func (p *Plan) decide(view View, allowance *scaling.Allowance) {
 	if p.Pool != nil {
 		current = record.Prefix(p.Pool.RunnerPool)
 		in := scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: p.own, Quota: allowance, Now: p.now}
-		p.Decision = scaling.Decide(withForecast(in, view))
+		p.Decision = scaling.Decide(p.withForecast(in, view))
 	}
 	strays := map[string][]*record.Runner{}
 	for _, runner := range p.runners {
