@@ -59,8 +59,12 @@ func (s *Sweeper) prune(ctx context.Context, records record.Snapshot, findings r
 	for _, runners := range byPrefix {
 		errs = append(errs, s.deleteRunners(ctx, expiredRunners(nil, runners, needed, now)))
 	}
+	unannounced := map[string]bool{}
+	for _, job := range counted.Unannounced(records, now) {
+		unannounced[job.Name] = now.Sub(job.Status.DoneAt.Time) < uncountedKept
+	}
 	jobs := slices.DeleteFunc(expiredJobs(records, now), func(job *v1alpha1.WorkflowJob) bool {
-		return uncounted[job.Status.Runner] || leadsElsewhere(job, histories, now)
+		return uncounted[job.Status.Runner] || unannounced[job.Name] || leadsElsewhere(job, histories, now)
 	})
 	errs = append(errs, batch.Each(ctx, parallel, jobs, func(job *v1alpha1.WorkflowJob) error { return s.deleteJob(ctx, job) }))
 	return errors.Join(errs...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/usage"
 	"startline.dev/startline/pkg/events"
@@ -20,27 +21,39 @@ func (s *Sweeper) countUsage(ctx context.Context, history *kube.Usage, records r
 	if err := history.Flush(ctx, now); err != nil {
 		return err
 	}
-	var mu sync.Mutex
-	var announced []usage.Runner
-	err := batch.Each(ctx, parallel, history.Due(usage.Join(records.Runners, records.Jobs), now), func(r usage.Runner) error {
+	runners, err := announce(ctx, history.Due(usage.Join(records.Runners, records.Jobs), now), func(r usage.Runner) error {
 		if job := r.Finished(); job != nil {
-			if err := bus.EmitWithID(ctx, s.Sink, string(r.UID), events.JobFinished, job); err != nil {
-				return err
-			}
+			return bus.EmitWithID(ctx, s.Sink, string(r.UID), events.JobFinished, job)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		announced = append(announced, r)
 		return nil
 	})
-	if len(announced) == 0 {
+	cancelled, cancelledErr := announce(ctx, history.Unannounced(records, now), func(job *v1alpha1.WorkflowJob) error {
+		return bus.EmitWithID(ctx, s.Sink, job.Name, events.JobFinished, usage.Cancelled(job))
+	})
+	if err = errors.Join(err, cancelledErr); len(runners)+len(cancelled) == 0 {
 		return err
 	}
 	before := history.Journal
-	history.Count(announced, records.Runners, now)
+	history.Count(runners, records.Runners, now)
+	history.Announce(cancelled, records.Jobs)
 	if saveErr := history.Save(ctx); saveErr != nil {
 		history.Journal = before
 		return errors.Join(err, saveErr)
 	}
 	return errors.Join(err, history.Flush(ctx, now), history.Damage)
+}
+
+// announce gives the items that were sent.
+func announce[T any](ctx context.Context, items []T, send func(T) error) (sent []T, err error) {
+	var mu sync.Mutex
+	err = batch.Each(ctx, parallel, items, func(item T) error {
+		if err := send(item); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		sent = append(sent, item)
+		return nil
+	})
+	return sent, err
 }

@@ -6,7 +6,7 @@ import "time"
 // Its data is a FinishedJob, and a repeat has the same id.
 const JobFinished = "dev.startline.job.finished"
 
-// FinishedJob is a job that has run on one of startline's runners.
+// FinishedJob is a job that has run on one of startline's runners, or was cancelled in a pool's queue.
 type FinishedJob struct {
 	// Host, ID and RunID are GitHub's. They, Name, URL and Labels are absent if the job had no record.
 	Host       string   `json:"host,omitempty"`
@@ -22,11 +22,12 @@ type FinishedJob struct {
 	// Interruption is why the runner ended under the job, such as Evicted.
 	Interruption string `json:"interruption,omitempty"`
 
-	Pool   Ref    `json:"pool"`
-	Runner string `json:"runner"`
+	Pool Ref `json:"pool"`
+	// Runner, Node and StartedAt are absent if the job was cancelled in the queue.
+	Runner string `json:"runner,omitempty"`
 	Node   string `json:"node,omitempty"`
 
-	StartedAt time.Time `json:"startedAt"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
 	EndedAt   time.Time `json:"endedAt"`
 	// WaitSeconds is the time in the queue. It is absent if the queueing or the start was not heard of.
 	WaitSeconds *float64 `json:"waitSeconds,omitempty"`

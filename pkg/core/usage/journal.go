@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"startline.dev/startline/pkg/core/record"
 )
 
@@ -20,6 +22,8 @@ const (
 type Journal struct {
 	// Counted identifies, in order, the counted runners whose records still exist.
 	Counted []uint64 `json:"counted,omitempty"`
+	// Announced does the same for the jobs that were cancelled in a queue, and have had their event.
+	Announced []uint64 `json:"announced,omitempty"`
 	// Batch numbers the latest batch, and Pending holds its rows until every Day has them.
 	Batch   int64 `json:"batch,omitempty"`
 	Pending []Row `json:"pending,omitempty"`
@@ -27,17 +31,19 @@ type Journal struct {
 	PrunedOn string `json:"prunedOn,omitempty"`
 }
 
-func idOf(runner *record.Runner) uint64 {
+func idOf(object metav1.Object) uint64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(runner.UID)) // A hash takes any write.
+	_, _ = hash.Write([]byte(object.GetUID())) // A hash takes any write.
 	return hash.Sum64()
 }
 
-// Has tells whether a runner has been counted.
-func (j *Journal) Has(runner *record.Runner) bool {
-	_, found := slices.BinarySearch(j.Counted, idOf(runner))
+func holds(ids []uint64, object metav1.Object) bool {
+	_, found := slices.BinarySearch(ids, idOf(object))
 	return found
 }
+
+// Has tells whether a runner has been counted.
+func (j *Journal) Has(runner *record.Runner) bool { return holds(j.Counted, runner) }
 
 // Due gives the runners for the next batch, oldest first.
 func (j *Journal) Due(runners []Runner, now time.Time) (due []Runner) {
