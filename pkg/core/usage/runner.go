@@ -97,10 +97,7 @@ func (r Runner) Finished() *events.FinishedJob {
 		Busy: r.during(end.Sub(busy)), Idle: r.during(busy.Sub(running)),
 	}
 	if r.Record != nil {
-		spec := r.Record.Spec
-		job.Host, job.ID, job.RunID, job.Name, job.URL = spec.Host, spec.ID, spec.RunID, spec.Name, spec.URL
-		job.Repository, job.Workflow, job.Labels = cmp.Or(spec.Repository, Unknown), cmp.Or(spec.Workflow, Unknown), spec.Labels
-		job.Conclusion = r.Record.Status.Conclusion
+		describe(job, r.Record)
 		if wait, known := record.Wait(r.Record); known {
 			job.WaitSeconds = new(round(wait.Seconds()))
 		}
