@@ -39,6 +39,11 @@ func nextStep(runner *record.Runner, now time.Time) step {
 	return replaceIfNoSecret
 }
 
+// slowToConnect tells whether GitHub is worth a call to learn if the runner is online.
+func slowToConnect(runner *record.Runner, now time.Time) bool {
+	return runner.Connecting() && runner.GitHubID != 0 && now.Sub(runner.RunningAt) >= record.ConnectTime
+}
+
 // poolIsCurrent tells whether a cached pool, which may be nil, is the one that the runner was requested from.
 // A blocked runner may be waiting for the very edit that the cache does not show yet.
 func poolIsCurrent(pool *v1alpha1.RunnerPool, runner *record.Runner) bool {
@@ -56,6 +61,12 @@ func inBacklog(runner *record.Runner, now time.Time) bool {
 // reservedForItsEvent tells whether a runner is so new that its own event may register it at once.
 func reservedForItsEvent(runner *record.Runner, now time.Time) bool {
 	return runner.ReservedUntil.IsZero() && now.Sub(runner.RequestedAt) < bus.HandlerTime
+}
+
+// sharesBudget tells whether another pool registers its runners within the same budget. A scale set has its own.
+func sharesBudget(pool, other *v1alpha1.RunnerPool) bool {
+	return other.UID != pool.UID && !other.Spec.Paused && other.ScaleSetName() == "" &&
+		slices.ContainsFunc(other.Spec.GitHub.Credentials, func(name string) bool { return slices.Contains(pool.Spec.GitHub.Credentials, name) })
 }
 
 // takeTurns orders a backlog: pods that have a node first, and among those the pools take turns,

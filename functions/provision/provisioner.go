@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -126,6 +127,10 @@ func (p *Provisioner) prepare(ctx context.Context, ref events.Ref, known *pod) (
 		return nil, err
 	}
 	ctx = logs.About(ctx, "pool", runner.PoolRef().String())
+	if slowToConnect(runner, p.Clock.Now()) {
+		p.checkOnline(ctx, runner)
+		return nil, nil
+	}
 	if needed, err := p.needsRegistration(ctx, runner); !needed {
 		return nil, err
 	}
@@ -222,5 +227,15 @@ func (p *Provisioner) runnersOf(pool *v1alpha1.RunnerPool) github.Runners {
 }
 
 func (p *Provisioner) budget(ctx context.Context, pool *v1alpha1.RunnerPool) (int, error) {
-	return p.runnersOf(pool).Budget(ctx, github.TargetOf(pool))
+	return p.runnersOf(pool).Budget(p.sharing(ctx, pool), github.TargetOf(pool))
+}
+
+// sharing keeps a pool's burst from spending all the budget of a credential that another pool needs too.
+func (p *Provisioner) sharing(ctx context.Context, pool *v1alpha1.RunnerPool) context.Context {
+	for _, cache := range p.pools {
+		if slices.ContainsFunc(cache.All(), func(other *v1alpha1.RunnerPool) bool { return sharesBudget(pool, other) }) {
+			return github.SharedBy(ctx, record.Prefix(pool))
+		}
+	}
+	return ctx
 }

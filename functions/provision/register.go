@@ -51,7 +51,7 @@ func (p *Provisioner) register(ctx context.Context, c *candidate) error {
 	}
 	calling, stop := bus.Leaving(ctx, writeTime)
 	defer stop()
-	registration, err := p.runnersOf(c.pool).Register(calling, c.pool, c.runner.Name)
+	registration, err := p.runnersOf(c.pool).Register(p.sharing(calling, c.pool), c.pool, c.runner.Name)
 	if err != nil {
 		return p.notRegistered(ctx, c, err)
 	}

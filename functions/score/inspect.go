@@ -15,6 +15,7 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/runnerpod"
 	"startline.dev/startline/pkg/core/scaling"
+	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/kube"
 )
 
@@ -47,7 +48,7 @@ func (s *Scorer) inspect(ctx context.Context, runner *record.Runner, state *pool
 func (s *Scorer) inspectEvents(ctx context.Context, runner *record.Runner) (found bool, err error) {
 	reading, cancel := context.WithTimeout(ctx, inspectionTime)
 	defer cancel()
-	events, listErr := s.Kube.Events(runner.Namespace).List(reading, metav1.ListOptions{FieldSelector: "involvedObject.name=" + runner.Name})
+	listed, listErr := s.Kube.Events(runner.Namespace).List(reading, metav1.ListOptions{FieldSelector: "involvedObject.name=" + runner.Name})
 	pod, err := kube.Find(reading, s.Kube.Pods(runner.Namespace), runner.Name)
 	if err := errors.Join(listErr, err); err != nil {
 		return false, fmt.Errorf("reading the pod and its Events: %w", err)
@@ -55,7 +56,7 @@ func (s *Scorer) inspectEvents(ctx context.Context, runner *record.Runner) (foun
 	_, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
 		// No event comes for a pod that stays unschedulable.
 		now := s.Clock.Now()
-		found = podstate.Read(pod, now).Reason == record.Unschedulable && podstate.Observe(r, pod, now) || podstate.ObserveEvents(r, pod, events.Items, now)
+		found = podstate.Read(pod, now).Reason == record.Unschedulable && podstate.Observe(r, pod, now) || podstate.ObserveEvents(r, pod, listed.Items, now)
 		return found
 	})
 	return found, err
@@ -65,9 +66,11 @@ func (s *Scorer) inspectLog(ctx context.Context, runner *record.Runner) (found b
 	reading, cancel := context.WithTimeout(ctx, inspectionTime)
 	defer cancel()
 	var connectError string
+	var listening bool
 	options := corev1.PodLogOptions{Container: runnerpod.Container, TailLines: new(int64(500))}
 	err = s.Kube.ReadLog(reading, runner.Ref(), options, func(line string) {
 		found, connectError = found || podstate.SaysOutdated(line), podstate.ConnectError(connectError, line)
+		listening = listening || podstate.SaysListening(line)
 	})
 	if !found && err == nil && connectError != "" {
 		_, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
@@ -78,6 +81,10 @@ func (s *Scorer) inspectLog(ctx context.Context, runner *record.Runner) (found b
 		return found, err
 	}
 	if !found {
+		if !listening && runner.Connecting() {
+			// The log is silent or cannot be read, so provision asks GitHub. The next sweep may be a minute away.
+			err = errors.Join(err, s.Emit(ctx, events.RunnerRequested, runner.Ref()))
+		}
 		return false, err
 	}
 	return true, s.retireOne(ctx, scaling.Retirement{Runner: runner, Reason: record.Outdated, Message: "its log says that GitHub refuses the runner's version"})

@@ -14,7 +14,6 @@ import (
 	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
-	"startline.dev/startline/pkg/github"
 	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime/batch"
 	"startline.dev/startline/pkg/runtime/logs"
@@ -108,7 +107,7 @@ func (s *Sweeper) noteSightings(ctx context.Context, runners []*record.Runner, f
 	now := s.Clock.Now()
 	for i, runner := range runners {
 		next := *runner
-		if registration, listed := findings.Registrations[runner.Name]; listed && sight(&next, registration, now) || unlisted[runner.Name] && miss(&next, now) {
+		if registration, listed := findings.Registrations[runner.Name]; listed && next.Sight(registration.Online, registration.Busy, now) || unlisted[runner.Name] && miss(&next, now) {
 			runners[i], changed = &next, append(changed, i)
 		}
 	}
@@ -119,24 +118,6 @@ func (s *Sweeper) noteSightings(ctx context.Context, runners []*record.Runner, f
 		}
 		return nil
 	})
-}
-
-func sight(r *record.Runner, registration github.Runner, now time.Time) bool {
-	switch {
-	case r.Phase != v1alpha1.RunnerIdle:
-		return false
-	case registration.Busy:
-		return r.Veto(now)
-	case registration.Online && r.OnlineAt.IsZero():
-		r.OnlineAt, r.OfflineSince = now, time.Time{}
-	case registration.Online && !r.OfflineSince.IsZero():
-		r.OfflineSince = time.Time{}
-	case !registration.Online && r.OfflineSince.IsZero():
-		r.OfflineSince = now
-	default:
-		return false
-	}
-	return true
 }
 
 func miss(r *record.Runner, now time.Time) bool {

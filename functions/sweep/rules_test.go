@@ -160,7 +160,7 @@ func TestASightingIsWrittenOnlyWhenItIsNews(t *testing.T) {
 	r := &record.Runner{Phase: v1alpha1.RunnerIdle}
 	online, offline, busy := github.Runner{Online: true}, github.Runner{}, github.Runner{Online: true, Busy: true}
 	for i, seen := range []github.Runner{offline, online, offline, online, busy} {
-		if !sight(r, seen, now) || sight(r, seen, now) {
+		if !r.Sight(seen.Online, seen.Busy, now) || r.Sight(seen.Online, seen.Busy, now) {
 			t.Errorf("sighting %d was not news exactly once", i)
 		}
 		if r.OfflineSince.IsZero() != seen.Online || (r.Phase == v1alpha1.RunnerBusy) != seen.Busy {

@@ -13,6 +13,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"startline.dev/startline/pkg/kube"
 )
 
 const (
@@ -134,6 +136,15 @@ func (h *Clients) Leases(ctx context.Context) ([]LeaseState, error) {
 		}
 	}
 	return states, nil
+}
+
+// Lease reads a credential's state, which is zero if it has none.
+func (h *Clients) Lease(ctx context.Context, credential string) (LeaseState, error) {
+	lease, err := kube.Find(ctx, h.Kube.Leases(h.Namespace), LeaseName(credential))
+	if lease == nil {
+		return LeaseState{}, err
+	}
+	return ParseLease(lease), nil
 }
 
 // UpdateLease changes a credential's state, even if ctx has just ended. change may run more than once.

@@ -82,4 +82,6 @@ type OwnGroup struct {
 	Pool      string    `json:"pool"`
 	URL       string    `json:"url"`
 	At        time.Time `json:"at"`
+	// ID finds the group after someone has renamed it. It is 0 until the group exists.
+	ID int64 `json:"id,omitempty"`
 }

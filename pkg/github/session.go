@@ -42,6 +42,12 @@ func (s *Session) Quota() Quota {
 	return s.account.quota
 }
 
+// QuotaToSpare tells whether half of the quota is left, or the server states none.
+func (s *Session) QuotaToSpare() bool {
+	quota := s.Quota()
+	return quota.Remaining >= quota.Limit/2 || !quota.Reset.After(s.now())
+}
+
 func (s *Session) now() time.Time { return s.account.options.Clock.Now() }
 
 // Call is one request to the REST API.
@@ -63,7 +69,7 @@ func (s *Session) Budget(ctx context.Context) (int, error) {
 	if err := s.CanRegister(ctx); err != nil {
 		return 0, err
 	}
-	spare, until := s.account.paces[Registering].spare(s.now())
+	spare, until := s.account.paces[Registering].spare(sharer(ctx, Registering), s.now())
 	return spare, s.account.waitUntil(until)
 }
 
@@ -136,11 +142,11 @@ func (s *Session) attempt(ctx context.Context, c Call) (Reply, error) {
 	if err := s.blocked(ctx, c.Kind); err != nil {
 		return Reply{}, err
 	}
-	pace, result := s.account.paces[c.Kind], notCounted
-	if err := s.account.waitUntil(pace.take(s.now())); err != nil {
+	pace, pool, result := s.account.paces[c.Kind], sharer(ctx, c.Kind), notCounted
+	if err := s.account.waitUntil(pace.take(pool, s.now())); err != nil {
 		return Reply{}, err
 	}
-	defer func() { pace.finish(s.now(), result) }()
+	defer func() { pace.finish(pool, s.now(), result) }()
 	select {
 	case s.account.slots <- struct{}{}:
 		defer func() { <-s.account.slots }()

@@ -127,6 +127,11 @@ func TestAnyLastingFailureShowsWithinAMinuteAndSpillsOver(t *testing.T) {
 			badImageDoes(simnodes.Behavior{Runner: simgithub.RunnerProcess{NeverOnline: true}})(s)
 			return nil
 		}, "NeverOnline", "online"},
+		"GitHub cannot be reached, nor the log read": {nil, func(s *scene) func() {
+			s.Nodes.SetLogFault(simnodes.LogsUnreachable)
+			badImageDoes(simnodes.Behavior{Runner: simgithub.RunnerProcess{NeverOnline: true}})(s)
+			return nil
+		}, "NeverOnline", "online"},
 		"dind keeps crashing": {
 			func(p *v1alpha1.RunnerPool) { p.Spec.ContainerMode = v1alpha1.ContainerModeDind },
 			nodesDo(simnodes.Behavior{FailingInit: "dind"}), "ContainerCrashing", "dind is in CrashLoopBackOff",

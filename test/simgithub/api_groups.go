@@ -46,6 +46,13 @@ func (s *Server) RemoveRunnerGroup(name string) {
 	s.removeGroup(owner, owner.groupNamed(name))
 }
 
+// RenameRunnerGroup renames one of the default organisation's groups, as an administrator would.
+func (s *Server) RenameRunnerGroup(from, to string) {
+	s.lock()
+	defer s.unlock()
+	s.mustScope(DefaultOrganization).groupNamed(from).Name = to
+}
+
 // removeGroup moves the group's runners to the default group, as older versions of GitHub do.
 func (s *Server) removeGroup(owner *scope, group *RunnerGroup) {
 	owner.groups = without(owner.groups, group)

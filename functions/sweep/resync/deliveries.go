@@ -3,6 +3,7 @@ package resync
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ const (
 	maxHooks         = 5
 	maxDeliveryPages = 10
 	maxFailed        = 300
+	// maxPayloadsAtOnce lets a slow GitHub answer for a few minutes of failures in one sweep.
+	maxPayloadsAtOnce = 32
 	// maxDeliveryAge bounds the first look at a hook.
 	maxDeliveryAge = time.Hour
 	// payloadLifetime is how long a payload is believed without GitHub's word. After it, the job may have
@@ -170,8 +173,13 @@ func (s *scopeSync) recoverJobs(ctx context.Context, path string, failed []faile
 	}
 	byRun := map[int64][]lostJob{}
 	var runs []int64
-	each(failed, s.atOnce(readingDeliveries), func(d failedDelivery) {
+	each(failed, maxPayloadsAtOnce, func(d failedDelivery) {
 		payload, err := s.as(readingDeliveries).DeliveredPayload(ctx, path, d.ID)
+		// An outage fails hosted jobs' deliveries too, and only the payload tells them apart. A known loss is
+		// worth more than sweep's share, as long as registrations have enough quota left.
+		if errors.Is(err, errNoBudget) && s.session.QuotaToSpare() {
+			payload, err = s.session.DeliveredPayload(ctx, path, d.ID)
+		}
 		s.state.Lock()
 		defer s.state.Unlock()
 		if !answered(err) {

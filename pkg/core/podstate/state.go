@@ -114,11 +114,14 @@ func ConnectError(last, line string) string {
 		// The error may quote a proxy's URL, with its password.
 		return text.Truncate(userInfo.ReplaceAllString(cause, "://"), 300)
 	}
-	if strings.Contains(line, "Listening for Jobs") {
+	if SaysListening(line) {
 		return ""
 	}
 	return last
 }
+
+// SaysListening tells whether a line of the runner's log shows that it has connected to GitHub.
+func SaysListening(line string) bool { return strings.Contains(line, "Listening for Jobs") }
 
 var userInfo = regexp.MustCompile(`://\S*@`)
 

@@ -12,6 +12,9 @@ import (
 
 const maxMessageBytes = 600
 
+// ConnectTime is how long a running container may take to come online before that is looked into.
+const ConnectTime = 30 * time.Second
+
 // Live tells whether the runner holds one of its pool's slots.
 func (r *Runner) Live() bool { return r.Phase != v1alpha1.RunnerFinished }
 
@@ -114,6 +117,30 @@ func (r *Runner) Veto(now time.Time) bool {
 	}
 	r.VetoedAt = now
 	return true
+}
+
+// Sight notes how GitHub lists an idle runner.
+func (r *Runner) Sight(online, busy bool, now time.Time) bool {
+	switch {
+	case r.Phase != v1alpha1.RunnerIdle:
+		return false
+	case busy:
+		return r.Veto(now)
+	case online && r.OnlineAt.IsZero():
+		r.OnlineAt, r.OfflineSince = now, time.Time{}
+	case online && !r.OfflineSince.IsZero():
+		r.OfflineSince = time.Time{}
+	case !online && r.OfflineSince.IsZero():
+		r.OfflineSince = now
+	default:
+		return false
+	}
+	return true
+}
+
+// Connecting tells whether the runner's container runs, and nothing shows yet whether it reaches GitHub.
+func (r *Runner) Connecting() bool {
+	return r.Phase == v1alpha1.RunnerIdle && r.OnlineAt.IsZero() && r.ConnectError == ""
 }
 
 // Retire hands the runner to reap. The first reason stays.

@@ -107,9 +107,7 @@ func (c *count) chooseInspection() {
 		func(r *record.Runner) bool {
 			return r.Phase == v1alpha1.RunnerStarting && r.Waiting == "" && c.due(r.RegisteredAt.Add(min(inspectAfter, c.schedulingTimeout())))
 		},
-		func(r *record.Runner) bool {
-			return r.Phase == v1alpha1.RunnerIdle && r.OnlineAt.IsZero() && r.ConnectError == "" && c.due(r.RunningAt.Add(inspectAfter))
-		},
+		func(r *record.Runner) bool { return r.Connecting() && c.due(r.RunningAt.Add(record.ConnectTime)) },
 		func(r *record.Runner) bool { return r.Waiting == record.PodSetupFailed },
 		func(r *record.Runner) bool { return r.Listening() && len(c.Untaken)+len(c.Gone) > 0 },
 	} {
@@ -135,7 +133,7 @@ func (c *count) stuckContainer() *trouble {
 	return t
 }
 
-// unconnected tells whether a runner's log says that it cannot reach GitHub, and GitHub has not said otherwise.
+// unconnected tells whether a runner was found unable to reach GitHub, and GitHub has not said otherwise since.
 func unconnected(r *record.Runner) bool { return r.ConnectError != "" && r.OnlineAt.IsZero() }
 
 // cannotConnect reports such a runner long before its deadline, unless another has worked since it started.
@@ -188,14 +186,21 @@ func (s *supply) disproves(failure *record.Runner) bool {
 func (c *count) failedStarts() *trouble {
 	failures := c.runners.failures
 	var failingSince, countedAt time.Time
+	var ranInVain time.Duration
 	wait, inARow := firstBackOff, 0
 	for _, r := range failures {
 		// One lost node takes many runners at once, and says no more about the pool than one of them.
 		if ownFault(r.Reason) || !r.RequestedAt.Before(countedAt) {
 			inARow, countedAt = inARow+1, r.RetiredAt
 		}
+		// Three failures that each take a while would take over a minute.
+		slow := false
+		if ownFault(r.Reason) && r.OnlineAt.IsZero() && !r.RunningAt.IsZero() {
+			ranInVain += r.RetiredAt.Sub(r.RunningAt)
+			slow = unconnected(r) || inARow > 1 && ranInVain >= record.ConnectTime
+		}
 		switch {
-		case failingSince.IsZero() && (inARow >= failuresInARow || conclusive(r.Reason)):
+		case failingSince.IsZero() && (inARow >= failuresInARow || slow || conclusive(r.Reason)):
 			failingSince = r.RetiredAt
 		case !failingSince.IsZero() && r.RequestedAt.After(failingSince):
 			wait = min(2*wait, maxBackOff)

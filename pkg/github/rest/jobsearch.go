@@ -37,8 +37,8 @@ func (cs *Clients) SearchJob(ctx context.Context, target github.Target, search *
 				continue
 			}
 			// Registrations and the search for lost jobs need the quota more.
-			if quota := s.Quota(); quota.Remaining < quota.Limit/2 && quota.Reset.After(s.clients.Clock.Now()) {
-				return &github.WaitError{Credential: s.Credential(), Until: quota.Reset}
+			if !s.QuotaToSpare() {
+				return &github.WaitError{Credential: s.Credential(), Until: s.Quota().Reset}
 			}
 			if found, err = s.runsJob(ctx, repository, search); found || err != nil {
 				return err

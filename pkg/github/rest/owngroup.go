@@ -29,6 +29,7 @@ var errPoolChanged = errors.New("the pool changed while its runner group was che
 
 // groupState is a pool's own group beside what it should admit. The group's id is 0 if it does not exist.
 type groupState struct {
+	name             string
 	group            Group
 	selected, wanted []repositoryRef
 	changes          *v1alpha1.RepositoryAccess
@@ -37,7 +38,7 @@ type groupState struct {
 func (g groupState) wantsPublic() bool { return slices.ContainsFunc(g.wanted, repositoryRef.public) }
 
 func (g groupState) settingsDiffer() bool {
-	return g.group.Visibility != visibilitySelected || g.group.allowsPublic() != g.wantsPublic()
+	return !strings.EqualFold(g.group.Name, g.name) || g.group.Visibility != visibilitySelected || g.group.allowsPublic() != g.wantsPublic()
 }
 
 func (g groupState) selectionDiffers() bool {
@@ -71,7 +72,8 @@ func (s *Client) ensureOwnGroup(ctx context.Context, pool *placement.Pool, maxAg
 }
 
 func (s *Client) readOwnGroup(ctx context.Context, pool *placement.Pool, maxAge time.Duration) (state groupState, err error) {
-	if state.group, err = s.ownGroup(ctx, pool.OwnGroup(), maxAge); err != nil {
+	state.name = pool.OwnGroup()
+	if state.group, err = s.ownGroup(ctx, state.name, pool.Spec.GitHub.Credentials, maxAge); err != nil {
 		return state, err
 	}
 	if state.group.Visibility == visibilitySelected {
@@ -83,13 +85,28 @@ func (s *Client) readOwnGroup(ctx context.Context, pool *placement.Pool, maxAge 
 	return state, err
 }
 
-// ownGroup is zero if there is no group of that name.
-func (s *Client) ownGroup(ctx context.Context, name string, maxAge time.Duration) (Group, error) {
+// ownGroup finds a group by its name or, if someone has renamed it, by the id in a credential's Lease.
+// It is zero if there is none.
+func (s *Client) ownGroup(ctx context.Context, name string, credentials []string, maxAge time.Duration) (Group, error) {
 	groups, err := s.clients.groups.Get(ctx, s.groupsKey(), maxAge, s.Groups)
-	if i := slices.IndexFunc(groups, func(g Group) bool { return strings.EqualFold(g.Name, name) }); i >= 0 && err == nil {
+	if err != nil {
+		return Group{}, err
+	}
+	if i := slices.IndexFunc(groups, func(g Group) bool { return strings.EqualFold(g.Name, name) }); i >= 0 {
 		return groups[i], nil
 	}
-	return Group{}, err
+	for _, credential := range credentials {
+		lease, err := s.clients.Lease(ctx, credential)
+		if err != nil {
+			return Group{}, fmt.Errorf("reading the Lease of %s: %w", credential, err)
+		}
+		for _, own := range lease.Groups {
+			if i := slices.IndexFunc(groups, func(g Group) bool { return own.Name == name && g.ID == own.ID }); i >= 0 {
+				return groups[i], nil
+			}
+		}
+	}
+	return Group{}, nil
 }
 
 // writeOwnGroup reads again first, because another caller may just have done the work.
@@ -98,7 +115,7 @@ func (s *Client) writeOwnGroup(ctx context.Context, pool *placement.Pool) (group
 	if err != nil || state.group.ID == 0 && len(state.wanted) == 0 {
 		return state, err
 	}
-	if err := s.recordOwnGroup(ctx, pool); err != nil || !state.settingsDiffer() && !state.selectionDiffers() {
+	if err := s.recordOwnGroup(ctx, pool, state.group.ID); err != nil || !state.settingsDiffer() && !state.selectionDiffers() {
 		return state, err
 	}
 	defer s.clients.groups.Forget(s.groupsKey())
@@ -119,7 +136,10 @@ func (s *Client) writeOwnGroup(ctx context.Context, pool *placement.Pool) (group
 		if status, message := github.StatusOf(err); status != 0 && strings.Contains(strings.ToLower(message), "already exists") {
 			err = fmt.Errorf("the runner group %q was made by another replica", *name)
 		}
-		return state, err
+		if err != nil {
+			return state, err
+		}
+		return state, s.noteInLease(ctx, pool, state.group.ID)
 	}
 	if state.settingsDiffer() {
 		err = s.write(ctx, github.Removing, func(ctx context.Context, api *gogithub.Client) (*gogithub.Response, error) {
@@ -138,7 +158,7 @@ func (s *Client) writeOwnGroup(ctx context.Context, pool *placement.Pool) (group
 
 // recordOwnGroup comes before any write to the group, so that a crash cannot leave one that nobody knows of.
 // It fails if the spec is no longer the one that the write would follow.
-func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool) error {
+func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool, id int64) error {
 	cluster := s.clients.Kube
 	current, err := kube.Find(ctx, cluster.Pools(pool.Namespace), pool.Name)
 	if current == nil {
@@ -154,8 +174,16 @@ func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool) error
 	if err != nil || !unchanged {
 		return cmp.Or(err, errPoolChanged)
 	}
-	own := github.OwnGroup{Name: pool.OwnGroup(), Namespace: pool.Namespace, Pool: pool.Name, URL: pool.Spec.GitHub.URL, At: s.clients.Clock.Now().UTC().Truncate(time.Second)}
+	return s.noteInLease(ctx, pool, id)
+}
+
+func (s *Client) noteInLease(ctx context.Context, pool *placement.Pool, id int64) error {
+	own := github.OwnGroup{ID: id, Name: pool.OwnGroup(), Namespace: pool.Namespace, Pool: pool.Name, URL: pool.Spec.GitHub.URL, At: s.clients.Clock.Now().UTC().Truncate(time.Second)}
 	return s.clients.UpdateLease(ctx, s.Credential(), func(state *github.LeaseState) {
+		// Another replica may just have made the group.
+		if i := slices.IndexFunc(state.Groups, func(g github.OwnGroup) bool { return g.Name == own.Name }); i >= 0 {
+			own.ID = cmp.Or(id, state.Groups[i].ID)
+		}
 		state.Groups = append(slices.DeleteFunc(state.Groups, func(g github.OwnGroup) bool { return g.Name == own.Name }), own)
 	})
 }
@@ -164,7 +192,7 @@ func (s *Client) recordOwnGroup(ctx context.Context, pool *placement.Pool) error
 // stays, because some versions of GitHub would move them to the default group.
 func (cs *Clients) RemoveGroup(ctx context.Context, target github.Target, name string) (gone bool, err error) {
 	err = cs.Try(ctx, target, cs.Using(func(s *Client) error {
-		group, err := s.ownGroup(ctx, name, 0)
+		group, err := s.ownGroup(ctx, name, target.Credentials, 0)
 		if gone = err == nil && group.ID == 0; gone || err != nil {
 			return err
 		}
