@@ -113,10 +113,11 @@ func (s *Scorer) observe(ctx context.Context, runner *record.Runner, last *corev
 	if pod == nil && podstate.MayBeInterrupted(runner) && !runner.Ending() {
 		nodeLost = s.nodeLost(ctx, cmp.Or(runner.Node, last.Spec.NodeName))
 	}
-	now, before := s.Clock.Now(), runner.Phase
+	now, before, stored := s.Clock.Now(), runner.Phase, false
 	runner, err = s.changeRunner(ctx, runner, func(r *record.Runner) bool {
 		noted := pod == nil && podstate.NoteVanished(r, last, nodeLost, now)
-		return podstate.Observe(r, pod, now) || noted
+		stored = podstate.Observe(r, pod, now) || noted
+		return stored
 	})
 	if runner == nil {
 		return err
@@ -124,7 +125,9 @@ func (s *Scorer) observe(ctx context.Context, runner *record.Runner, last *corev
 	if runner.Phase != before {
 		logging.FromContext(logs.With(ctx, "job", runner.Job)).Infow("a runner's pod changed", "phase", runner.Phase, "reason", runner.Reason)
 	}
-	if runner.Phase == v1alpha1.RunnerRetiring {
+	// Every standalone replica hears of every pod. If each told reap, each would call GitHub.
+	_, standalone := s.Sink.(*bus.Local)
+	if runner.Phase == v1alpha1.RunnerRetiring && (stored || !standalone) {
 		if err := s.announce(ctx, events.RunnerRetired, runner); err != nil {
 			return err
 		}

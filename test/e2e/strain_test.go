@@ -1,10 +1,12 @@
 package e2e_test
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 	"time"
 
+	"startline.dev/startline/pkg/apis/v1alpha1"
 	"startline.dev/startline/test/simgithub"
 	"startline.dev/startline/test/simnodes"
 	"startline.dev/startline/test/world"
@@ -60,5 +62,22 @@ func TestAHealthyRunnerWithNoLogLeavesItsPoolReady(t *testing.T) {
 	s.Settle()
 	if ready := s.readiness(); ready.Reason != "Ready" {
 		t.Errorf("the pool says %s: %s", ready.Reason, ready.Message)
+	}
+}
+
+func TestTwoStandaloneReplicasDeregisterADeadRunnerOnce(t *testing.T) {
+	t.Parallel()
+	const runners = 4
+	s := newScene(t, world.Options{
+		Topology: world.StandaloneOnly, Replicas: map[world.Role]int{world.Standalone: 2}, GitHub: simgithub.Options{Latency: 300 * time.Millisecond},
+	})
+	s.CreatePool("linux", world.MinRunners(runners))
+	for _, name := range s.awaitIdle(runners) {
+		s.Must(s.Nodes.OutOfMemory(s.Namespace, name))
+	}
+	s.AwaitRunners(v1alpha1.RunnerFinished, runners)
+	s.Settle()
+	if removals := slices.DeleteFunc(s.GitHub.Calls(), func(c simgithub.Call) bool { return c.Method != http.MethodDelete }); len(removals) != runners {
+		t.Errorf("%d calls removed %d runners", len(removals), runners)
 	}
 }
