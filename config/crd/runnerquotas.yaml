@@ -160,7 +160,7 @@ spec:
             properties:
               contended:
                 description: contended is true while any pool lacks room, for a job
-                  or for standby.
+                  or for standby, or must give some back.
                 type: boolean
               grants:
                 description: grants say which runners each pool may create.

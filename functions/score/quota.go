@@ -50,11 +50,10 @@ func (s *Scorer) share(ctx context.Context, counted events.Ref, sharing *plan.Sh
 	}
 	for ref, turn := range sharing.Turns() {
 		state := s.state(ref)
-		if told := state.turn.Load(); ref == counted || told != nil && *told == turn {
-			continue
-		}
-		if err := s.Emit(ctx, events.PoolDue, ref); err != nil {
-			return err
+		if told := state.turn.Load(); turn != (plan.Turn{}) && ref != counted && (told == nil || *told != turn) {
+			if err := s.Emit(ctx, events.PoolDue, ref); err != nil {
+				return err
+			}
 		}
 		state.turn.Store(&turn)
 	}
@@ -121,6 +120,10 @@ func (s *Scorer) void(ctx context.Context, tombstones []*record.Runner) error {
 // quotaWatched has every pool counted again whose quota is new, gone or has a new spec.
 func (s *Scorer) quotaWatched(before, after *quota.Quota) {
 	if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation {
+		// The count that gave the last waiting pools their grants goes on with its own pool alone.
+		if !before.Settled() && after.Settled() {
+			s.recount(allQuotas)
+		}
 		return
 	}
 	s.recount(allQuotas)
@@ -133,10 +136,10 @@ func (s *Scorer) quotaWatched(before, after *quota.Quota) {
 }
 
 // quotaChanged counts every pool, since the event does not say which were under the quota before. The
-// event of score's own status write costs nothing.
+// event of a status write wakes the pools whose turn it is, in case the writer did not live to do so.
 func (s *Scorer) quotaChanged(ctx context.Context, name string) error {
 	if q := s.cache.quotas.Get(name); q != nil && q.Status.ObservedGeneration == q.Generation {
-		return nil
+		return s.count(ctx, allQuotas, false)
 	}
 	return batch.Each(ctx, parallelWrites, append(s.cache.Names(), allQuotas), func(ref events.Ref) error { return s.count(ctx, ref, false) })
 }

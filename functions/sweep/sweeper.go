@@ -115,7 +115,7 @@ func (s *Sweeper) recount(ctx context.Context, records record.Snapshot, historie
 	plans := map[events.Ref]*plan.Plan{}
 	var ours []events.Ref
 	for _, ref := range view.Names() {
-		plans[ref] = new(plan.For(view, ref, now))
+		plans[ref] = new(sharing.For(view, ref, now))
 		if s.serves(ref.Namespace) {
 			ours = append(ours, ref)
 		}

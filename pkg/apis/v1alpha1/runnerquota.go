@@ -96,7 +96,7 @@ type RunnerQuotaStatus struct {
 	Waiting int32 `json:"waiting"`
 	// Next is the waiting share whose turn it is.
 	Next string `json:"next,omitempty"`
-	// Contended is true while any pool lacks room, for a job or for standby.
+	// Contended is true while any pool lacks room, for a job or for standby, or must give some back.
 	Contended bool `json:"contended,omitempty"`
 	// Shares has an entry for each share of the spec.
 	Shares []ShareStatus `json:"shares,omitempty"`

@@ -107,10 +107,17 @@ func underQuota(view View, quotas []*quota.Quota, ref events.Ref, now time.Time)
 			return m.plan
 		}
 	}
-	s := share(view, quotas, now)
+	return share(view, quotas, now).For(view, ref, now)
+}
+
+// For is the function For, for a caller that has shared the room out already.
+func (s *Sharing) For(view View, ref events.Ref, now time.Time) Plan {
+	if len(quota.Covering(s.Quotas, ref.String())) == 0 {
+		return For(view, ref, now)
+	}
 	m := s.members[ref]
 	if m == nil {
-		m = newMember(view, quotas, ref, now)
+		m = newMember(view, s.Quotas, ref, now)
 	}
 	// The records are not read again: the grant must be judged on the very numbers that are issued.
 	p := m.plan
@@ -163,10 +170,11 @@ type Turn struct {
 	Yield           string
 }
 
-// Turns lists the pools that may create runners, or must retire some.
+// Turns has every pool's turn, which is zero unless the pool may create runners, or must retire some.
 func (s *Sharing) Turns() map[events.Ref]Turn {
 	turns := map[events.Ref]Turn{}
 	for ref, m := range s.members {
+		turns[ref] = Turn{}
 		if a := m.plan.allowance; min(a.Granted, m.usable) > 0 || a.Yield > 0 {
 			turns[ref] = Turn{len(m.plan.own), min(a.Granted, m.usable), strings.Join(a.Yielding, " ")}
 		}

@@ -197,8 +197,9 @@ func (a *Allocation) serveJob(c *claimant) bool {
 		}
 		return true
 	}
-	for _, s := range c.seats {
-		if s.keepsTurn() {
+	// Room that one quota gathers is wasted if another would not let the runner start.
+	if !slices.ContainsFunc(c.seats, func(s *seat) bool { return !s.keepsTurn() }) {
+		for _, s := range c.seats {
 			s.mark(s.gathering, s.soon)
 		}
 	}

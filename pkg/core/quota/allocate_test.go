@@ -83,6 +83,10 @@ func TestAllocate(t *testing.T) {
 			append(ten(a, b), newQuota("team", Amounts{runners: 2}, a)),
 			pools{"a/x": {queued: 20}, "b/x": {queued: 20}}, results{"a/x": {2}, "b/x": {8}},
 		},
+		"nothing is gathered for a pool that has filled another quota": {
+			append(cores(20, urgent, b), newQuota("team", Amounts{runners: 1}, a)),
+			pools{"a/x": {busy: 1, queued: 1, cores: 8}, "b/x": {busy: 6, queued: 9, cores: 1}}, results{"b/x": {6}},
+		},
 		"the inner quota orders its own": {
 			append(ten(a, b), newQuota("team", Amounts{runners: 99}, v1alpha1.Share{Name: "y", Pools: []string{"a/y"}, Priority: 1}, a)),
 			pools{"a/x": {queued: 20}, "a/y": {queued: 20}, "b/x": {queued: 20}}, results{"a/y": {5}, "b/x": {5}},

@@ -76,6 +76,8 @@ func (a *Allocation) Issue() Issuance {
 		status := a.status(b)
 		raise(out, holdings)
 		for _, h := range holdings {
+			// Until a pool has given back what it must, it may not act on its grant alone.
+			status.Contended = status.Contended || h.void > 0 || h.Yield > 0
 			if h.grant.Through > 0 {
 				status.Grants = append(status.Grants, h.grant)
 			}

@@ -21,7 +21,7 @@ func (q *Quota) Binding(status *v1alpha1.RunnerQuotaStatus) bool {
 		!equality.Semantic.DeepEqual(q.Status.Grants, status.Grants)
 }
 
-// Settled tells whether every pool had all it wanted when the present spec was last shared out.
+// Settled tells whether every pool had all it wanted, and nothing to give back, when the present spec was last shared out.
 func (q *Quota) Settled() bool {
 	return q.Status.ObservedGeneration == q.Generation && !q.Status.Contended
 }

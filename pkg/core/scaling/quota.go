@@ -59,7 +59,7 @@ func (c *count) withinQuota(n int) int {
 	if c.Quota == nil {
 		return n
 	}
-	c.Need.Queued = min(max(c.queued(nil)-len(c.runners.free)-len(c.idleOutdated()), 0), n)
+	c.Need.Queued = min(max(c.urgent()-len(c.runners.free)-len(c.idleOutdated()), 0), n)
 	c.Need.Standby = n - c.Need.Queued
 	for _, job := range c.jobs.waiting {
 		c.Need.Since = earliest(c.Need.Since, record.QueuedAt(job))
@@ -76,6 +76,15 @@ func (c *count) withinQuota(n int) int {
 	return min(n, c.Quota.Granted)
 }
 
+// urgent is how many free runners are more than standby. A scale set that backs off gets no job, so its
+// probe stands for one. As standby it would never run in a busy fleet.
+func (c *count) urgent() int {
+	if c.set != nil && c.BackingOff && !c.closed() {
+		return max(c.queued(nil), 1)
+	}
+	return c.queued(nil)
+}
+
 func (c *count) idleOutdated() []*record.Runner {
 	return slices.DeleteFunc(slices.Clone(c.runners.outdated), (*record.Runner).Pending)
 }
@@ -88,7 +97,7 @@ func (c *count) yield() {
 	s := &c.runners
 	slices.SortFunc(s.free, record.LeastReadyFirst)
 	spare := slices.Concat(s.outdated, s.free)
-	c.Need.Spare = spare[:max(len(spare)-c.queued(nil)-c.offsetByExits(), 0)]
+	c.Need.Spare = spare[:max(len(spare)-c.urgent()-c.offsetByExits(), 0)]
 	for _, r := range c.Need.Spare {
 		if slices.Contains(c.Quota.Yielding, r.Name) {
 			c.retire(r, record.Yielded, "its RunnerQuota has no room for standby")
