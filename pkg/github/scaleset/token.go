@@ -10,9 +10,9 @@ import (
 	"github.com/golang-jwt/jwt/v4"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"startline.dev/startline/pkg/github"
+	"startline.dev/startline/pkg/kube"
 )
 
 const (
@@ -146,7 +146,7 @@ func (c *Client) redeem(ctx context.Context, token string) (content []byte, err 
 	if err != nil {
 		return nil, err
 	}
-	err = retry.OnError(freshToken, tooFresh, func() (err error) {
+	err = kube.Retry(freshToken, tooFresh, func() (err error) {
 		content, err = c.send(ctx, request{
 			name: "the request for an admin token", method: http.MethodPost, url: address, authorization: "RemoteAuth " + token,
 			body: map[string]string{"url": where.Page(), "runner_event": "register"},
