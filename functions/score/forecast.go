@@ -104,6 +104,40 @@ func (s *Scorer) noteEndedElsewhere(ctx context.Context, update record.JobUpdate
 // recordLeaders stores the remembered jobs that a job just queued may have waited for, so that sweep learns them.
 // It goes by the records, because another replica may have heard of that job.
 func (s *Scorer) recordLeaders(ctx context.Context) {
+	s.recordEnded(ctx, func(job *v1alpha1.WorkflowJob) bool {
+		return slices.ContainsFunc(s.cache.byRun.Get(job.Spec.RunID), func(follower *v1alpha1.WorkflowJob) bool {
+			return follower.Spec.Host == job.Spec.Host && s.inForecastingPool(follower) &&
+				forecast.Follows(record.QueuedAt(follower), job.Status.StartedAt.Time, job.Status.DoneAt.Time)
+		})
+	})
+}
+
+// recordLikelyLeaders is for a process that stops, and so will not hear of followers. It stores the remembered
+// jobs of the workflows that have lately used a pool with a forecast.
+func (s *Scorer) recordLikelyLeaders(ctx context.Context) {
+	type workflow struct{ host, repository, name string }
+	used := map[workflow]bool{}
+	for _, job := range s.cache.jobs.All() {
+		if key := (workflow{job.Spec.Host, job.Spec.Repository, job.Spec.Workflow}); s.inForecastingPool(job) {
+			if job.Spec.ScaleSetJob != "" {
+				// A scale set names a workflow by its file, and a webhook by its title.
+				key.name = ""
+			}
+			used[key] = true
+		}
+	}
+	s.recordEnded(ctx, func(job *v1alpha1.WorkflowJob) bool {
+		return used[workflow{job.Spec.Host, job.Spec.Repository, job.Spec.Workflow}] || used[workflow{job.Spec.Host, job.Spec.Repository, ""}]
+	})
+}
+
+func (s *Scorer) inForecastingPool(job *v1alpha1.WorkflowJob) bool {
+	pool := s.cache.Pool(record.ParseRef(job.Status.Pool))
+	return pool != nil && scaling.Forecasts(pool.RunnerPool)
+}
+
+// recordEnded stores and forgets the remembered jobs that lead, and forgets those that are too old to.
+func (s *Scorer) recordEnded(ctx context.Context, leads func(*v1alpha1.WorkflowJob) bool) {
 	var leaders []*v1alpha1.WorkflowJob
 	f := &s.cache.forecasts
 	f.mu.Lock()
@@ -111,15 +145,11 @@ func (s *Scorer) recordLeaders(ctx context.Context) {
 		if s.Clock.Since(job.Status.DoneAt.Time) > forecast.Settle {
 			return true
 		}
-		leads := slices.ContainsFunc(s.cache.byRun.Get(job.Spec.RunID), func(follower *v1alpha1.WorkflowJob) bool {
-			pool := s.cache.Pool(record.ParseRef(follower.Status.Pool))
-			return pool != nil && scaling.Forecasts(pool.RunnerPool) && follower.Spec.Host == job.Spec.Host &&
-				forecast.Follows(record.QueuedAt(follower), job.Status.StartedAt.Time, job.Status.DoneAt.Time)
-		})
-		if leads {
-			leaders = append(leaders, job)
+		if !leads(job) {
+			return false
 		}
-		return leads
+		leaders = append(leaders, job)
+		return true
 	})
 	f.mu.Unlock()
 	for _, job := range leaders {

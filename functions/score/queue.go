@@ -87,4 +87,5 @@ func (s *Scorer) Flush(ctx context.Context) {
 			return nil
 		})
 	}
+	s.recordLikelyLeaders(ctx)
 }

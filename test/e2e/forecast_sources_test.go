@@ -6,7 +6,12 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/record"
+	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/test/simgithub"
 	"startline.dev/startline/test/simnodes"
 	"startline.dev/startline/test/world"
@@ -76,5 +81,33 @@ func TestAHostedLeaderIsLearnedWhicheverReplicaHearsOfIt(t *testing.T) {
 		s.queueTests(name, 1)
 		s.Eventually("the leader's record", func() bool { return s.hasRecord(job) })
 		s.finishJobs()
+	}
+}
+
+func TestAHostedLeaderIsLearnedByAScoreThatIsAlwaysCold(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, world.Options{Cold: []world.Role{world.Score}})
+	s.CreatePool("linux", forecasting)
+	s.queueTests("earlier", 1)
+	s.finishJobs()
+	var jobs []int64
+	for _, workflow := range []string{"CI", "Docs"} {
+		jobs = append(jobs, s.GitHub.Queue(simgithub.JobSpec{Labels: []string{"ubuntu-latest"}, Hosted: true, Run: workflow, Workflow: workflow, Name: "build"}))
+		s.awaitJob(jobs[len(jobs)-1], simgithub.JobInProgress)
+	}
+	s.Settle()
+	s.Advance(time.Minute)
+	s.GitHub.FinishAll()
+	s.Eventually("the leader's record", func() bool { return s.hasRecord(jobs[0]) })
+	s.queueTests("CI", 1)
+	s.finishJobs()
+	s.Pass(time.Minute)
+	if s.hasRecord(jobs[1]) {
+		t.Error("a job of a workflow that uses no pool has a record")
+	}
+	var history corev1.ConfigMap
+	s.Must(s.Kube.Get(t.Context(), client.ObjectKey{Namespace: s.SystemNamespace, Name: kube.ForecastName(record.PoolRef(s.Pool("linux")))}, &history))
+	if learned := kube.ParseForecast(&history); len(learned.Leaders) != 1 {
+		t.Errorf("%d leaders were learned", len(learned.Leaders))
 	}
 }
