@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -108,7 +107,7 @@ func (p *Provisioner) notRegistered(ctx context.Context, c *candidate, cause err
 // recordRegistration reports false if the runner was retired meanwhile, or the write failed.
 func (p *Provisioner) recordRegistration(ctx context.Context, c *candidate, registration github.Registration) (kept bool, err error) {
 	var stored *record.Runner
-	err = retry.OnError(writeBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
+	err = kube.Retry(writeBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
 		stored, err = p.Kube.ChangeRunner(ctx, c.runner, func(r *record.Runner) bool {
 			r.Revision, r.Hooks, r.ScaleSetID, r.ReservedUntil = c.pod.revision, c.pod.hooks, registration.ScaleSetID, time.Time{}
 			return r.Register(registration.ID, c.pool.Spec.GitHub.URL, registration.Credential, p.Clock.Now())
@@ -145,7 +144,7 @@ func (p *Provisioner) createSecret(ctx context.Context, c *candidate, config str
 	passing := func(err error) bool {
 		return ctx.Err() == nil && !apierrors.IsAlreadyExists(err) && podstate.RefusalOf(err) == ""
 	}
-	err := retry.OnError(writeBackoff, passing, func() error {
+	err := kube.Retry(writeBackoff, passing, func() error {
 		_, err := p.Kube.Secrets(c.runner.Namespace).Create(ctx, secret, metav1.CreateOptions{})
 		return err
 	})
