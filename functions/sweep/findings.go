@@ -30,6 +30,10 @@ func (s *Sweeper) apply(ctx context.Context, records record.Snapshot, findings r
 		news.Recovered = true
 		return s.Emit(ctx, events.JobUpdated, news)
 	})
+	for _, message := range findings.Overlooked {
+		logging.FromContext(ctx).Infow("found queued jobs of which GitHub has not told a scale set", "pool", message.String(), "jobs", len(message.Entries))
+		told = errors.Join(told, s.Emit(ctx, events.ScaleSetMessage, message))
+	}
 	gone := map[*v1alpha1.WorkflowJob]bool{}
 	for _, job := range findings.Retract {
 		gone[job] = true

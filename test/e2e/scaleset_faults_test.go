@@ -328,3 +328,31 @@ func TestASetsRunnerThatHangsInAnEndedJobIsDeleted(t *testing.T) {
 	w.GitHub.FinishAll()
 	w.PassUntil("the pod to go", time.Minute, func() bool { return len(w.Pods()) == 0 })
 }
+
+func TestJobsInNeitherEntriesNorStatisticsAreFound(t *testing.T) {
+	w := newSetWorld(t, setFaults{Blind: true})
+	w.listen()
+	w.QueueJobs("linux", 2, 0)
+	if waited := w.PassUntil("two runners", 10*time.Second, func() bool { return len(w.Pods()) == 2 }); waited > 3*time.Minute {
+		t.Errorf("the jobs waited %s", waited)
+	}
+	w.passUntilRunning(2)
+	w.finish()
+	w.ExpectRunners(2)
+}
+
+func TestJobsAboveASetsCapacityAreNotTakenForOverlooked(t *testing.T) {
+	w := newSetWorld(t, setFaults{})
+	w.listen(world.MaxRunners(1))
+	w.QueueJobs("linux", 2, 0)
+	w.passUntilRunning(1)
+	for range 3 {
+		w.Pass(time.Minute)
+	}
+	w.GitHub.FinishAll()
+	w.passUntilRunning(1)
+	w.finish()
+	if w.ExpectRunners(2); len(w.Jobs()) != 2 {
+		t.Errorf("2 jobs have %d records", len(w.Jobs()))
+	}
+}

@@ -144,7 +144,7 @@ func (s *Server) entry(kind string, j *job) entryJSON {
 func (s *Server) postEntry(set *scaleSet, entry entryJSON) {
 	s.noteCounts(set)
 	faults := s.faults.ScaleSets
-	if faults.LoseEntry != nil && faults.LoseEntry(entry.Type) || faults.Truncate && len(set.entries) >= maxEntries {
+	if faults.Blind && entry.Type == "JobAssigned" || faults.LoseEntry != nil && faults.LoseEntry(entry.Type) || faults.Truncate && len(set.entries) >= maxEntries {
 		return
 	}
 	set.entries = append(set.entries, mustJSON(entry))
@@ -202,6 +202,9 @@ func (s *Server) statistics(set *scaleSet) statisticsJSON {
 				counts = past.statisticsJSON
 			}
 		}
+	}
+	if faults.Blind {
+		counts.Assigned = counts.Running
 	}
 	counts.Assigned += faults.Phantoms
 	return counts

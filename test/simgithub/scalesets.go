@@ -45,6 +45,8 @@ type ScaleSetFaults struct {
 	LoseEntry func(entryType string) bool
 	// ZeroStatistics reports every count as 0.
 	ZeroStatistics bool
+	// Blind leaves the jobs that wait out of both entries and statistics. The set's runners still take them.
+	Blind bool
 	// Phantoms is added to totalAssignedJobs, and takes up capacity.
 	Phantoms int
 	// StatisticsLag reports the counts of this long ago.

@@ -55,7 +55,7 @@ func (s *scopeSync) serves(name string) bool {
 	}
 	return slices.ContainsFunc(s.pools, func(pool *placement.Pool) bool {
 		searched := pool.Searched()
-		return pool.TakesWebhooks() && placement.Listed(searched, name) && (len(searched) > 0 || s.isOrganization())
+		return (pool.TakesWebhooks() || s.mayOverlook(pool)) && placement.Listed(searched, name) && (len(searched) > 0 || s.isOrganization())
 	})
 }
 

@@ -35,6 +35,8 @@ type Findings struct {
 	Updates []record.JobUpdate
 	// Retract are records that GitHub contradicts, to be deleted.
 	Retract []*v1alpha1.WorkflowJob
+	// Overlooked are sent to score too. They hold the queued jobs of which GitHub has not told a scale set.
+	Overlooked map[events.Ref]events.Message
 	// Access lacks the pools that could not be checked this time.
 	Access map[events.Ref]*v1alpha1.Access
 	// Registrations are those of this install that were listed, by name.
@@ -59,7 +61,7 @@ func Run(ctx context.Context, clients *rest.Clients, snapshot record.Snapshot, n
 	p := &pass{
 		index: newIndex(snapshot, now), clients: clients, known: knownPools(snapshot, leases), began: time.Now(), deadline: deadline,
 		checkpoints: map[string]*checkpoint{}, scopes: map[string]*scopeSync{}, retracted: map[string]bool{}, announced: map[string]bool{},
-		findings: Findings{Access: map[events.Ref]*v1alpha1.Access{}, Registrations: map[string]github.Runner{}},
+		findings: Findings{Access: map[events.Ref]*v1alpha1.Access{}, Registrations: map[string]github.Runner{}, Overlooked: map[events.Ref]events.Message{}},
 	}
 	for _, lease := range leases {
 		p.checkpoints[lease.Credential] = openCheckpoint(lease, now)
@@ -103,7 +105,7 @@ func (p *pass) read(ctx context.Context) {
 		if <-s.listed; s.fault == nil || github.Skippable(s.fault) {
 			s.progress.Refused = s.fault != nil
 		}
-		if s.searched() {
+		if s.takesWebhooks() {
 			s.checkpoint.behind = max(s.checkpoint.behind, s.behind())
 		}
 	}

@@ -123,6 +123,8 @@ func (s *scopeSync) readRun(ctx context.Context, read runRead) (listed map[int64
 			read.status, read.conclusion = run.Status, run.Conclusion
 		}
 	}
+	// Beside a running job, a queued one is probably held back by max-parallel.
+	stalled := !slices.ContainsFunc(jobs, func(job webhook.Job) bool { return job.Status == webhook.InProgress })
 	for _, job := range jobs {
 		if job.RunID = read.id; read.status == webhook.Completed && unstarted(job) {
 			// GitHub can leave a job queued in a run that has ended, and gives it to no runner. A new job is
@@ -136,7 +138,9 @@ func (s *scopeSync) readRun(ctx context.Context, read runRead) (listed map[int64
 		truth.Job.Enterprise = s.session.Scope.Enterprise
 		v := s.compareJob(job.Status, truth)
 		news = news || v.news != nil
-		s.conclude(v)
+		if s.conclude(v); stalled && job.Status == webhook.Queued {
+			s.noteOverlooked(truth)
+		}
 	}
 	return listed, news || len(jobs) == 0 && read.young, err
 }

@@ -150,7 +150,7 @@ func (s *scopeSync) listRunners(ctx context.Context) {
 				s.fault = err
 			}
 			if !github.Skippable(err) {
-				s.fail(ctx, "listing the runners of "+s.session.Scope.Path(), err)
+				s.pass.fail(ctx, "listing the runners of "+s.session.Scope.Path(), err)
 			}
 			return
 		}
@@ -190,7 +190,7 @@ func (s *scopeSync) compare(ctx context.Context) {
 		}
 		together(func() { s.compareRegistrations(ctx) }, func() { s.checkAccess(ctx) })
 	}
-	if !s.searched() {
+	if !s.takesWebhooks() && !slices.ContainsFunc(s.pools, s.mayOverlook) {
 		runners()
 		return
 	}
@@ -198,13 +198,25 @@ func (s *scopeSync) compare(ctx context.Context) {
 		s.progress.CatalogAt = s.now
 	}
 	s.trackRecords()
-	together(runners, func() { s.readDeliveries(ctx) }, func() { s.search(ctx) })
+	deliveries := func() {
+		if s.takesWebhooks() {
+			s.readDeliveries(ctx)
+		}
+	}
+	together(runners, deliveries, func() { s.search(ctx) })
 	s.tidy()
 }
 
-// searched is false if only scale sets use the scope. GitHub keeps their messages until they are read.
-func (s *scopeSync) searched() bool {
+// takesWebhooks is false if only scale sets use the scope.
+func (s *scopeSync) takesWebhooks() bool {
 	return slices.ContainsFunc(s.pools, (*placement.Pool).TakesWebhooks)
+}
+
+// fail notes an error of the search, but no refusal where only scale sets are served: their credential need not see jobs.
+func (s *scopeSync) fail(ctx context.Context, doing string, err error) {
+	if !github.Unavailable(err) || s.takesWebhooks() {
+		s.pass.fail(ctx, doing, err)
+	}
 }
 
 // compareRegistrations looks only at names that the scope's own pools issued.
@@ -247,7 +259,7 @@ func (s *scopeSync) confirmUnlisted(ctx context.Context, runner *record.Runner) 
 	if runner.UnlistedAt.IsZero() {
 		var err error
 		if found, err = s.as(readingJobs).Runner(ctx, runner.GitHubID); err != nil {
-			s.fail(ctx, "reading runner "+runner.Name, err)
+			s.pass.fail(ctx, "reading runner "+runner.Name, err)
 			return
 		}
 	}

@@ -71,9 +71,10 @@ func Count(in Input) Result {
 	idleSince := c.idleSince(unseen)
 	c.findPhantoms(&state, waiting-unseen, idleSince)
 	phantoms := c.believedPhantoms(&state)
+	overlooked := c.countOverlooked(idleSince)
 	recorded, doubted := c.countRecords(state.Latest, unseen, idleSince)
 
-	c.Result.Queued = max(recorded, waiting-phantoms, 0)
+	c.Result.Queued = max(recorded, waiting-phantoms, overlooked)
 	c.Keep = max(c.Result.Queued, recorded+doubted)
 	if stated := c.statedIn(state.Latest) - phantoms; stated > c.Keep && !c.due(state.Latest.At.Add(Grace)) {
 		c.Keep = stated
