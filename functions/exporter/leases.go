@@ -38,7 +38,7 @@ func (s *scrape) collectLeases(out sink) {
 
 func collectCredential(out sink, name string, state github.LeaseState, now time.Time) {
 	out.gauge(rateLimited, max(state.LimitedUntil.Sub(now), 0).Seconds(), name, "all")
-	out.gauge(rateLimited, max(state.RegistrationsLimitedUntil.Sub(now), 0).Seconds(), name, "registrations")
+	out.gauge(rateLimited, max(state.AnyRegistrationsLimitedUntil().Sub(now), 0).Seconds(), name, "registrations")
 	out.gauge(lastSweep, float64(max(state.SweptAt.Unix(), 0)), name)
 	out.gauge(sweepBehind, state.Behind.Seconds(), name)
 	if state.Round > 0 {

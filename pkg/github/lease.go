@@ -73,13 +73,16 @@ func ParseLease(lease *coordinationv1.Lease) LeaseState {
 	}
 	state := LeaseState{
 		Credential: get("credential"), SweptAt: when("swept-at"), Search: get("search"),
-		Pause: Pause{when("limited-until"), when("registrations-limited-until"), get("limited-version")},
+		Pause: Pause{LimitedUntil: when("limited-until"), RegistrationsLimitedUntil: when("registrations-limited-until"), version: get("limited-version")},
 		Quota: Quota{Reset: when("quota-reset")},
 	}
 	state.Quota.Limit, _ = strconv.Atoi(get("quota-limit"))
 	state.Quota.Remaining, _ = strconv.Atoi(get("quota-remaining"))
 	state.Round, _ = time.ParseDuration(get("round"))
 	state.Behind, _ = time.ParseDuration(get("behind"))
+	if json.Unmarshal([]byte(get("scopes-limited-until")), &state.ScopesLimitedUntil) != nil {
+		state.ScopesLimitedUntil = nil
+	}
 	if json.Unmarshal([]byte(get("pools")), &state.Pools) != nil {
 		state.Pools = nil
 	}
@@ -102,7 +105,10 @@ func (s LeaseState) writeTo(lease *coordinationv1.Lease) {
 		"quota-limit": strconv.Itoa(s.Quota.Limit), "quota-remaining": strconv.Itoa(s.Quota.Remaining), "quota-reset": when(s.Quota.Reset),
 		"round": s.Round.String(), "behind": s.Behind.String(),
 	}
-	values["groups"] = ""
+	values["groups"], values["scopes-limited-until"] = "", ""
+	if encoded, err := json.Marshal(s.ScopesLimitedUntil); err == nil && len(s.ScopesLimitedUntil) > 0 {
+		values["scopes-limited-until"] = string(encoded)
+	}
 	if encoded, err := json.Marshal(s.Groups); err == nil && len(s.Groups) > 0 {
 		values["groups"] = string(encoded)
 	}

@@ -2,6 +2,8 @@ package github
 
 import (
 	"context"
+	"maps"
+	"reflect"
 	"sync"
 	"time"
 
@@ -22,6 +24,8 @@ const (
 type Pause struct {
 	// LimitedUntil holds for every call, and RegistrationsLimitedUntil for registrations alone.
 	LimitedUntil, RegistrationsLimitedUntil time.Time
+	// ScopesLimitedUntil holds for registrations in one scope, by its path in lower case. It is never changed in place.
+	ScopesLimitedUntil map[string]time.Time
 	// version is that of the Secret: a new token may have a quota of its own.
 	version string
 }
@@ -31,13 +35,34 @@ func (p Pause) merge(other Pause) Pause {
 	if other.version == p.version {
 		p.LimitedUntil = later(p.LimitedUntil, other.LimitedUntil)
 		p.RegistrationsLimitedUntil = later(p.RegistrationsLimitedUntil, other.RegistrationsLimitedUntil)
+		for scope, until := range other.ScopesLimitedUntil {
+			p = p.withScope(scope, until)
+		}
 	}
 	return p
 }
 
-func (p Pause) until(kind Endpoint) time.Time {
+func (p Pause) withScope(scope string, until time.Time) Pause {
+	if until.After(p.ScopesLimitedUntil[scope]) {
+		scopes := map[string]time.Time{}
+		maps.Copy(scopes, p.ScopesLimitedUntil)
+		scopes[scope], p.ScopesLimitedUntil = until, scopes
+	}
+	return p
+}
+
+// AnyRegistrationsLimitedUntil is the end of the last wait that holds for registrations alone, in whatever scope.
+func (p Pause) AnyRegistrationsLimitedUntil() time.Time {
+	last := p.RegistrationsLimitedUntil
+	for _, until := range p.ScopesLimitedUntil {
+		last = later(last, until)
+	}
+	return last
+}
+
+func (p Pause) until(kind Endpoint, scope string) time.Time {
 	if kind == Registering {
-		return later(p.LimitedUntil, p.RegistrationsLimitedUntil)
+		return later(later(p.LimitedUntil, p.RegistrationsLimitedUntil), p.ScopesLimitedUntil[scope])
 	}
 	return p.LimitedUntil
 }
@@ -92,7 +117,7 @@ func (a *account) recordLimit(ctx context.Context, version string, l limit) time
 	a.limits.mu.Lock()
 	known := a.limits.known
 	a.limits.mu.Unlock()
-	if known == a.limits.written || a.options.only != nil {
+	if reflect.DeepEqual(known, a.limits.written) || a.options.only != nil {
 		return until
 	}
 	a.limits.written = known
@@ -107,7 +132,9 @@ func (ls *limits) note(version string, l limit, now time.Time) time.Time {
 	defer ls.mu.Unlock()
 	ls.known = Pause{version: version}.merge(ls.known)
 	until := &ls.known.LimitedUntil
-	if l.registrationsOnly {
+	if l.scope != "" {
+		until = new(ls.known.ScopesLimitedUntil[l.scope])
+	} else if l.registrationsOnly {
 		until = &ls.known.RegistrationsLimitedUntil
 	}
 	if l.until.IsZero() && !until.After(now) {
@@ -115,6 +142,9 @@ func (ls *limits) note(version string, l limit, now time.Time) time.Time {
 		l.until = now.Add(ls.backoff)
 	}
 	*until = later(*until, l.until.Add(time.Second-1).Truncate(time.Second).UTC())
+	if l.scope != "" {
+		ls.known = ls.known.withScope(l.scope, *until)
+	}
 	return *until
 }
 
@@ -123,7 +153,7 @@ func (ls *limits) note(version string, l limit, now time.Time) time.Time {
 func (ls *limits) resetBackoff(now time.Time) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if !ls.known.until(Registering).After(now) {
+	if !later(ls.known.LimitedUntil, ls.known.AnyRegistrationsLimitedUntil()).After(now) {
 		ls.backoff = 0
 	}
 }

@@ -64,6 +64,8 @@ type limit struct {
 	// hourly is true for a spent quota, and false for going too fast.
 	hourly            bool
 	registrationsOnly bool
+	// scope is set if the limit holds only for registrations there.
+	scope string
 }
 
 // limit reads the headers itself: go-github misses 429, and waits for the reset when quota remains.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 	"time"
 
 	gogithub "github.com/google/go-github/v60/github"
@@ -73,9 +74,19 @@ func (s *Session) Budget(ctx context.Context) (int, error) {
 	return spare, s.account.waitUntil(until)
 }
 
-// PauseRegistrations tells every service that GitHub has refused a registration with 429, and gives the wait.
+// CanRegisterInSet is CanRegister for a scale set, to which the REST API's limits do not apply.
+func (s *Session) CanRegisterInSet(ctx context.Context) error {
+	if until := s.account.pause(ctx, s.client.version).ScopesLimitedUntil[s.scopeKey()]; until.After(s.now()) {
+		return &WaitError{Credential: s.Credential(), Until: until, Limited: true}
+	}
+	return s.Remembered(wholeCredential)
+}
+
+func (s *Session) scopeKey() string { return strings.ToLower(s.Scope.Path()) }
+
+// PauseRegistrations tells every service that GitHub has refused a registration in this scope with 429, and gives the wait.
 func (s *Session) PauseRegistrations(ctx context.Context, header http.Header) error {
-	l := limit{until: RetryAt(header, s.now()), registrationsOnly: true}
+	l := limit{until: RetryAt(header, s.now()), scope: s.scopeKey()}
 	return &WaitError{Credential: s.Credential(), Until: s.account.recordLimit(ctx, s.client.version, l), Limited: true}
 }
 
@@ -108,7 +119,7 @@ func (s *Session) blocked(ctx context.Context, kind Endpoint) error {
 	if err := s.Remembered(wholeCredential); err != nil {
 		return err
 	}
-	if until := s.account.pause(ctx, s.client.version).until(kind); until.After(s.now()) {
+	if until := s.account.pause(ctx, s.client.version).until(kind, s.scopeKey()); until.After(s.now()) {
 		return &WaitError{Credential: s.Credential(), Until: until, Limited: true}
 	}
 	return nil

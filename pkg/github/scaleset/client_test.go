@@ -447,3 +447,34 @@ func TestATokenThatIsNeverAcceptedIsARefusal(t *testing.T) {
 	f.clock.Advance(30 * time.Second)
 	f.wantReason(c.Authenticate(t.Context()), github.RegistrationRefused)
 }
+
+func TestA429StopsNoOtherScope(t *testing.T) {
+	f := newFixture(t, simgithub.ScaleSetFaults{})
+	f.sim.SetLimits(simgithub.Limits{RegistrationsPerFiveMinutes: 1})
+	c := f.client()
+	id := f.createSet(c)
+	_, err := c.Register(t.Context(), id, "runner-1")
+	f.must(err)
+	if _, err = c.Register(t.Context(), id, "runner-2"); !errors.As(err, new(*github.WaitError)) {
+		t.Fatalf("got %v, want a wait", err)
+	}
+	f.target.URL += "/web"
+	c = f.client()
+	_, err = c.Register(t.Context(), f.createSet(c), "runner-3")
+	f.must(err)
+}
+
+func TestALimitOfTheRESTAPIStopsNoSetThatHasItsToken(t *testing.T) {
+	f := newFixture(t, simgithub.ScaleSetFaults{})
+	c := f.client()
+	id := f.createSet(c)
+	f.sim.Intercept(func(simgithub.Request) simgithub.Outcome {
+		return simgithub.Outcome{Status: http.StatusTooManyRequests}
+	})
+	if err := f.client().Authenticate(t.Context()); !errors.As(err, new(*github.WaitError)) {
+		t.Fatalf("got %v, want a wait", err)
+	}
+	f.sim.Intercept(nil)
+	_, err := c.Register(t.Context(), id, "runner-1")
+	f.must(err)
+}

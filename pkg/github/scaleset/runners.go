@@ -27,7 +27,7 @@ type wireRunner struct {
 
 // Budget gives how many registrations could begin now, or else the wait. It spends nothing.
 func (c *Client) Budget(ctx context.Context) (int, error) {
-	if err := c.credential.CanRegister(ctx); err != nil {
+	if err := c.credential.CanRegisterInSet(ctx); err != nil {
 		return 0, err
 	}
 	spare, until := c.pace.spare(c.clock.Now())
@@ -58,7 +58,7 @@ func (c *Client) registerFor(ctx context.Context, pool *v1alpha1.RunnerPool, nam
 // Register makes a just-in-time runner in a set. It never waits for budget, and never repeats a call that may have
 // taken effect.
 func (c *Client) Register(ctx context.Context, setID int64, name string) (github.Registration, error) {
-	if err := c.credential.CanRegister(ctx); err != nil {
+	if err := c.credential.CanRegisterInSet(ctx); err != nil {
 		return github.Registration{}, err
 	}
 	if err := c.Authenticate(ctx); err != nil {
