@@ -51,7 +51,7 @@ func New(in *runtime.Deps) *Exporter {
 		e.pools = append(e.pools, &poolCache{Parse: poolWithoutTemplate, Changed: e.poolChanged})
 		e.runners = append(e.runners, &runnerCache{Parse: record.ParseRunner, Changed: e.tally.runnerChanged})
 	}
-	e.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *v1alpha1.RunnerQuota]{Parse: func(q *v1alpha1.RunnerQuota) *v1alpha1.RunnerQuota { return q }}
+	e.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *v1alpha1.RunnerQuota]{Parse: func(q *v1alpha1.RunnerQuota) *v1alpha1.RunnerQuota { return q }, Optional: true}
 	in.Go(func(ctx context.Context) { kube.Follow(ctx, e.quotas, in.Kube.Quotas(in.SystemNamespace), "") })
 	in.Go(func(ctx context.Context) { kube.Follow(ctx, e.jobs, in.Kube.Jobs(in.SystemNamespace), "") })
 	for i, namespace := range in.RunnerNamespaces {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,14 +22,15 @@ type noRoomError string
 func (e noRoomError) Error() string { return string(e) }
 
 // createPod creates a runner's pod. The API server counts a job's pod only once the job has started, when
-// a refusal fails the job, so a runner that makes pods must find room for that one too.
+// a refusal fails the job, so every runner must leave room for the pods that are still to come.
 func (p *Provisioner) createPod(ctx context.Context, pool *v1alpha1.RunnerPool, pod *corev1.Pod) (*corev1.Pod, error) {
-	if runnerpod.UsesHooks(pod) {
+	if runnerpod.UsesHooks(pod) || slices.ContainsFunc(p.pools[pod.Namespace].All(), makesPods) {
 		quotas, err := p.Kube.ResourceQuotas(pod.Namespace).List(ctx, metav1.ListOptions{Limit: 1})
-		if err != nil {
+		// Without the right to look, the quotas are left to the API server.
+		if err != nil && !kube.Unavailable(err) {
 			return nil, fmt.Errorf("listing ResourceQuotas: %w", err)
 		}
-		if len(quotas.Items) > 0 {
+		if err == nil && len(quotas.Items) > 0 {
 			turn, _ := p.quotaTurns.LoadOrStore(pod.Namespace, &sync.Mutex{})
 			turn.(*sync.Mutex).Lock()
 			defer turn.(*sync.Mutex).Unlock()
@@ -39,6 +41,8 @@ func (p *Provisioner) createPod(ctx context.Context, pool *v1alpha1.RunnerPool, 
 	}
 	return p.Kube.CreatePod(ctx, pool, pod, metav1.CreateOptions{})
 }
+
+func makesPods(pool *v1alpha1.RunnerPool) bool { return pool.Status.JobPod != nil }
 
 // checkRoom reads the pods before the quotas, so that a job's pod that comes in between counts twice rather than never.
 func (p *Provisioner) checkRoom(ctx context.Context, pool *v1alpha1.RunnerPool, wanted *corev1.Pod) error {
@@ -56,7 +60,11 @@ func (p *Provisioner) checkRoom(ctx context.Context, pool *v1alpha1.RunnerPool, 
 		return err
 	}
 	charges := quota.Charge(runnerpod.Requests(pool), runnerpod.Limits(wanted))
-	awaited[wanted.Name] = pool
+	if runnerpod.UsesHooks(wanted) {
+		awaited[wanted.Name] = pool
+	} else if len(awaited) == 0 {
+		return nil
+	}
 	for runner, pool := range awaited {
 		if job := cmp.Or(pool.Status.JobPod, &v1alpha1.JobPod{}); !made[runner] {
 			charges.Add(quota.Charge(job.Requests, job.Limits))

@@ -55,7 +55,7 @@ func (s *Scorer) watch() {
 		c.pools[namespace], c.runners[namespace], c.all = pools, runners, append(c.all, pools, runners)
 		c.runnersByPool[namespace] = kube.NewIndex(runners, func(r *record.Runner) string { return r.Pool })
 	}
-	c.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *quota.Quota]{Parse: quota.Prepare, Changed: s.quotaWatched}
+	c.quotas = &kube.Cache[*v1alpha1.RunnerQuota, *quota.Quota]{Parse: quota.Prepare, Changed: s.quotaWatched, Optional: true}
 	c.all = append(c.all, c.quotas)
 	// The watches start last, because a change to a job reads the other caches.
 	s.Go(func(ctx context.Context) { kube.Follow(ctx, c.quotas, s.Kube.Quotas(s.SystemNamespace), "") })

@@ -20,6 +20,7 @@ import (
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/github/rest"
+	"startline.dev/startline/pkg/kube"
 	"startline.dev/startline/pkg/runtime"
 	"startline.dev/startline/pkg/runtime/batch"
 )
@@ -90,7 +91,7 @@ func (s *Sweeper) CountDeadLetter(ctx context.Context) error {
 
 // readRecords reads runners before jobs, as score does before it retires.
 func (s *Sweeper) readRecords(ctx context.Context) (records record.Snapshot, err error) {
-	if records.Quotas, err = s.Kube.ListQuotas(ctx, s.SystemNamespace); err != nil {
+	if records.Quotas, err = s.Kube.ListQuotas(ctx, s.SystemNamespace); err != nil && !kube.Unavailable(err) {
 		return records, err
 	}
 	if records.Pools, err = s.Kube.ListPools(ctx, s.RunnerNamespaces...); err != nil {

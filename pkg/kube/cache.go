@@ -38,6 +38,8 @@ type Cache[O Object, V comparable] struct {
 	Parse func(O) V
 	// Changed hears of each change after the first listing; before or after is zero for none. Optional.
 	Changed func(before, after V)
+	// Optional makes a resource count as empty while it is Unavailable. One that has objects and loses the right to them waits.
+	Optional bool
 
 	mu      sync.RWMutex
 	items   map[string]V
@@ -62,6 +64,9 @@ func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Ca
 			options.LabelSelector, options.ResourceVersion, watchEnds = selector, "", time.Time{}
 			m.beginListing()
 			list, err := client.List(ctx, options)
+			for m.Optional && Unavailable(err) && m.serveEmpty(ctx, err) {
+				list, err = client.List(ctx, options)
+			}
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.failure = err
@@ -80,6 +85,27 @@ func Follow[O Object, V comparable, L runtime.Object](ctx context.Context, m *Ca
 	}
 	var kind O
 	cache.NewReflectorWithOptions(source, kind, store[O, V]{m}, cache.ReflectorOptions{Backoff: &reconnect}).RunWithContext(ctx)
+}
+
+// Unavailable tells whether a listing failed because the install lacks the resource's CRD, or the right to read it.
+func Unavailable(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+
+// unavailableRetry is how soon an optional resource is asked for again.
+const unavailableRetry = 5 * time.Second
+
+// serveEmpty lets readers go on with no objects, and returns true when it is time to list again.
+func (m *Cache[O, V]) serveEmpty(ctx context.Context, cause error) bool {
+	if apierrors.IsForbidden(cause) && len(m.All()) > 0 {
+		return false
+	}
+	// No real version is earlier.
+	_ = store[O, V]{m}.Replace(nil, "1")
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(unavailableRetry):
+		return true
+	}
 }
 
 // beginListing forgets what was expected: the listing will show every write so far that still exists.
