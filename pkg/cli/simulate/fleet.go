@@ -84,7 +84,7 @@ func (r *replay) share() map[*pool]*scaling.Allowance {
 	}
 	allocation := quota.Allocate(r.quotas, claims)
 	for p, allowance := range allowances {
-		allowance.Follow(allocation.Verdict(p.key), needs[p])
+		allowance.Follow(allocation.Decision(p.key), needs[p])
 	}
 	return allowances
 }

@@ -45,7 +45,7 @@ func share(view View, quotas []*quota.Quota, now time.Time) *Sharing {
 	}
 	allocation := quota.Allocate(quotas, claims)
 	for _, m := range s.members {
-		m.plan.allowance.Follow(allocation.Verdict(m.claim.Pool), m.plan.Need)
+		m.plan.allowance.Follow(allocation.Decision(m.claim.Pool), m.plan.Need)
 	}
 	s.Issuance = allocation.Issue()
 	return s

@@ -94,7 +94,7 @@ func TestAllocate(t *testing.T) {
 	} {
 		got, allocation := results{}, allocate(c.quotas, c.pools)
 		for pool := range c.pools {
-			if v := allocation.Verdict(pool); v.Granted+v.Promised+v.Yield > 0 {
+			if v := allocation.Decision(pool); v.Granted+v.Promised+v.Yield > 0 {
 				got[pool] = [3]int{v.Granted, v.Promised, v.Yield}
 			}
 		}
@@ -107,10 +107,10 @@ func TestAllocate(t *testing.T) {
 func TestStatusSaysWhoHoldsTheRoomAndWhoIsNext(t *testing.T) {
 	q := newQuota("fleet", Amounts{runners: 12, cpu: 400_000}, share("deploy", 100, 1, Amounts{runners: 2}), share("web", 0, 2, nil), share("rest", 0, 1, nil))
 	a := allocate([]*Quota{q}, map[string]state{"web/x": {busy: 9, queued: 5, cores: 2}, "rest/x": {busy: 1, queued: 3, cores: 1}, "deploy/x": {}})
-	if got, want := a.Verdict("web/x").Why, "quota fleet: runners 10/12, held by web 9, deploy 2 reserved, rest 1; next is rest"; got != want {
+	if got, want := a.Decision("web/x").Why, "quota fleet: runners 10/12, held by web 9, deploy 2 reserved, rest 1; next is rest"; got != want {
 		t.Errorf("got %q", got)
 	}
-	if got := a.Verdict("deploy/x"); got != (Verdict{Room: 2}) {
+	if got := a.Decision("deploy/x"); got != (Decision{Room: 2}) {
 		t.Errorf("deploy: %+v", got)
 	}
 	status := a.Issue().Statuses["fleet"]

@@ -16,10 +16,10 @@ import (
 
 // Where there is plenty of room, a grant runs ahead of demand, so that a burst needs no further write.
 const (
-	// plenty is the free room, in runners, below which grants are exact.
-	plenty = 12
+	// minFreeForAhead is the free room, in runners, below which grants are exact.
+	minFreeForAhead = 12
 	// maxAhead bounds the tombstones that taking a quiet pool's grant back can cost.
-	maxAhead = 256
+	maxAhead = 1024
 	// growth is how many times its runners a busy pool may be granted ahead.
 	growth = 3
 )
@@ -56,10 +56,10 @@ type Issuance struct {
 	Void map[string][]int64
 }
 
-// holding is one pool's grant in one quota.
-type holding struct {
-	*claimant
-	*seat
+// grantState is one pool's grant in one quota.
+type grantState struct {
+	*poolState
+	*membership
 	grant v1alpha1.Grant
 	// price is what each unused number counts as.
 	price vector
@@ -71,21 +71,21 @@ type holding struct {
 // takes back unused numbers where they do not.
 func (a *Allocation) Issue() Issuance {
 	issued := Issuance{Statuses: map[string]v1alpha1.RunnerQuotaStatus{}, Void: map[string][]int64{}}
-	for _, b := range a.books {
-		out, holdings := a.holdings(b)
-		status := a.status(b)
-		raise(out, holdings)
-		for _, h := range holdings {
+	for _, qs := range a.quotas {
+		out, grantStates := a.grantStates(qs)
+		status := a.status(qs)
+		raise(out, grantStates)
+		for _, g := range grantStates {
 			// Until a pool has given back what it must, it may not act on its grant alone.
-			status.Contended = status.Contended || h.void > 0 || h.Yield > 0
-			if h.grant.Through > 0 {
-				status.Grants = append(status.Grants, h.grant)
+			status.Contended = status.Contended || g.void > 0 || g.Yield > 0
+			if g.grant.Through > 0 {
+				status.Grants = append(status.Grants, g.grant)
 			}
-			for i := range h.void {
-				issued.Void[h.Pool] = append(issued.Void[h.Pool], h.Tickets.unused(h.kept+i))
+			for i := range g.void {
+				issued.Void[g.Pool] = append(issued.Void[g.Pool], g.Tickets.unused(g.kept+i))
 			}
 		}
-		issued.Statuses[b.now.Name] = status
+		issued.Statuses[qs.now.Name] = status
 	}
 	for pool, numbers := range issued.Void {
 		slices.Sort(numbers)
@@ -94,87 +94,87 @@ func (a *Allocation) Issue() Issuance {
 	return issued
 }
 
-// holdings gives the ledger of all that is out: the runners that hold a slot, and the unused numbers.
-func (a *Allocation) holdings(b *book) (out *ledger, holdings []*holding) {
-	q := b.now.Quota
-	out = newLedger(q)
-	for _, c := range a.claimants {
-		s := c.seatIn(b)
+// grantStates gives the usage of all that is out: the runners that hold a slot, and the unused numbers.
+func (a *Allocation) grantStates(qs *quotaState) (out *usage, grantStates []*grantState) {
+	q := qs.now.Quota
+	out = newUsage(q)
+	for _, c := range a.pools {
+		s := c.membershipIn(qs)
 		if s == nil {
 			continue
 		}
-		h := &holding{claimant: c, seat: s, grant: q.grantOf(c.Pool, c.UID)}
-		cost := costOf(h.grant.Cost)
-		h.price, h.unused = q.vector(cost), c.Tickets.unusedThrough(h.grant.Through)
+		g := &grantState{poolState: c, membership: s, grant: q.grantOf(c.Pool, c.UID)}
+		cost := costOf(g.grant.Cost)
+		g.price, g.unused = q.vector(cost), c.Tickets.unusedThrough(g.grant.Through)
 		if cost.covers(c.Cost) {
-			h.kept = min(h.unused, c.Granted)
+			g.kept = min(g.unused, c.Granted)
 		} else if c.Granted > 0 {
-			h.void = h.unused
+			g.void = g.unused
 		}
 		// Numbers from before a change of cost were all used, even if this view lacks their records.
-		earlier := int64(c.Tickets.unusedThrough(min(h.grant.From-1, h.grant.Through)))
+		earlier := int64(c.Tickets.unusedThrough(min(g.grant.From-1, g.grant.Through)))
 		out.add(s.share, q.vector(c.Used), 1)
-		out.add(s.share, q.vector(largest(cost, costOf(h.grant.EarlierCost))), earlier)
-		out.add(s.share, h.price, int64(h.unused)-earlier)
-		holdings = append(holdings, h)
+		out.add(s.share, q.vector(largest(cost, costOf(g.grant.EarlierCost))), earlier)
+		out.add(s.share, g.price, int64(g.unused)-earlier)
+		grantStates = append(grantStates, g)
 	}
-	return out, holdings
+	return out, grantStates
 }
 
-func raise(out *ledger, holdings []*holding) {
-	var raised, short []*holding
-	for _, h := range holdings {
+func raise(out *usage, grantStates []*grantState) {
+	var raised, short []*grantState
+	for _, g := range grantStates {
 		// One grant has one cost, so a new cost waits until the old numbers are used or void.
-		if h.Granted <= h.unused || h.unused > 0 && !maps.Equal(costOf(h.grant.Cost), h.Cost) {
+		if g.Granted <= g.unused || g.unused > 0 && !maps.Equal(costOf(g.grant.Cost), g.Cost) {
 			continue
 		}
-		h.extend(out, out.room(h.share, h.cost, h.Granted-h.unused))
-		if h.unused < h.Granted {
-			short = append(short, h)
+		g.extend(out, out.room(g.share, g.cost, g.Granted-g.unused))
+		if g.unused < g.Granted {
+			short = append(short, g)
 		} else {
-			raised = append(raised, h)
+			raised = append(raised, g)
 		}
 	}
-	if reclaim(out, holdings, short) || slices.ContainsFunc(holdings, func(h *holding) bool { return h.waitsAt != nil }) {
+	if reclaim(out, grantStates, short) || slices.ContainsFunc(grantStates, func(g *grantState) bool { return g.waitsAt != nil }) {
 		return
 	}
-	for _, h := range raised {
-		if free := out.room(h.share, h.cost, math.MaxInt32); free >= plenty {
-			busy := growth * (int(h.Used[v1alpha1.ResourceRunners]) + h.Granted)
-			h.extend(out, min(free/2, max(min(free/(len(holdings)+1), maxAhead), busy)))
+	for _, g := range raised {
+		if free := out.room(g.share, g.cost, math.MaxInt32); free >= minFreeForAhead {
+			busy := growth * (int(g.Used[v1alpha1.ResourceRunners]) + g.Granted)
+			g.extend(out, min(free/2, max(min(free/(len(grantStates)+1), maxAhead), busy)))
 		}
 	}
 }
 
 // extend grants n more numbers.
-func (h *holding) extend(out *ledger, n int) {
+func (g *grantState) extend(out *usage, n int) {
 	if n == 0 {
 		return
 	}
-	if before := costOf(h.grant.Cost); !maps.Equal(before, h.Cost) {
-		h.grant.EarlierCost = largest(before, costOf(h.grant.EarlierCost)).list()
-		h.grant.Cost, h.grant.From, h.price = h.Cost.list(), h.Tickets.unused(0), h.cost
+	if before := costOf(g.grant.Cost); !maps.Equal(before, g.Cost) {
+		g.grant.EarlierCost = largest(before, costOf(g.grant.EarlierCost)).list()
+		g.grant.Cost, g.grant.From, g.price = g.Cost.list(), g.Tickets.unused(0), g.cost
 	}
-	h.unused += n
-	h.kept = min(h.unused, h.Granted)
-	h.grant.Through = h.Tickets.unused(h.unused - 1)
-	out.add(h.share, h.cost, int64(n))
+	g.unused += n
+	g.kept = min(g.unused, g.Granted)
+	g.grant.Through = g.Tickets.unused(g.unused - 1)
+	out.add(g.share, g.cost, int64(n))
 }
 
 // reclaim takes back as many unused numbers as the pools that are short need, and as are out above a
 // lowered limit or in another's reserve. It reports whether room is that scarce.
-func reclaim(out *ledger, holdings, short []*holding) (scarce bool) {
-	for _, h := range holdings {
-		out.add(h.share, h.price, -int64(h.void))
+func reclaim(out *usage, grantStates, short []*grantState) (scarce bool) {
+	for _, g := range grantStates {
+		out.add(g.share, g.price, -int64(g.void))
 	}
-	for _, h := range short {
-		out.add(h.share, h.cost, int64(h.Granted-h.unused))
+	for _, g := range short {
+		out.add(g.share, g.cost, int64(g.Granted-g.unused))
 	}
-	for _, h := range holdings {
-		for ; h.kept+h.void < h.unused && out.exceeds(h.share, h.price); h.void++ {
-			out.add(h.share, h.price, -1)
+	for _, g := range grantStates {
+		for ; g.kept+g.void < g.unused && out.exceeds(g.share, g.price); g.void++ {
+			out.add(g.share, g.price, -1)
 		}
-		scarce = scarce || h.void > 0
+		scarce = scarce || g.void > 0
 	}
 	return scarce || len(short) > 0
 }

@@ -138,7 +138,7 @@ func (f *fleet) score() {
 		for _, number := range issued.Void[c.Pool] {
 			f.late = append(f.late, func() { f.create(c.Pool, number, nil) })
 		}
-		n := a.Verdict(c.Pool).Granted
+		n := a.Decision(c.Pool).Granted
 		if !f.unbound {
 			n = min(n, Usable(quotas, c.Pool, c.UID, c.Cost, c.Tickets))
 		}

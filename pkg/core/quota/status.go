@@ -27,61 +27,61 @@ func (q *Quota) Settled() bool {
 }
 
 // status has everything but the grants. Granted runners count as used: they are created at once.
-func (a *Allocation) status(b *book) v1alpha1.RunnerQuotaStatus {
-	l := b.now
-	status := v1alpha1.RunnerQuotaStatus{ObservedGeneration: l.Generation, Shares: make([]v1alpha1.ShareStatus, len(l.used))}
+func (a *Allocation) status(qs *quotaState) v1alpha1.RunnerQuotaStatus {
+	u := qs.now
+	status := v1alpha1.RunnerQuotaStatus{ObservedGeneration: u.Generation, Shares: make([]v1alpha1.ShareStatus, len(u.used))}
 	var weights float64
-	for share := range l.used {
-		weights += l.weight(share)
+	for share := range u.used {
+		weights += u.weight(share)
 	}
-	for share, used := range l.used {
+	for share, used := range u.used {
 		fair, borrowed := Amounts{}, Amounts{}
-		for r, name := range l.resources {
-			fair[name] = max(int64(float64(l.limits[r])*l.weight(share)/weights), l.reserves[share][r])
+		for r, name := range u.resources {
+			fair[name] = max(int64(float64(u.limits[r])*u.weight(share)/weights), u.reserves[share][r])
 			if used[r] > fair[name] {
 				borrowed[name] = used[r] - fair[name]
 			}
 		}
-		status.Shares[share] = v1alpha1.ShareStatus{Name: l.Spec.Shares[share].Name, Used: l.amounts(used).list(), Fair: fair.list(), Borrowed: borrowed.list()}
+		status.Shares[share] = v1alpha1.ShareStatus{Name: u.Spec.Shares[share].Name, Used: u.amounts(used).list(), Fair: fair.list(), Borrowed: borrowed.list()}
 	}
-	total, usage, scarcest := make(vector, len(l.limits)), make([]string, len(l.limits)), 0
+	total, words, scarcest := make(vector, len(u.limits)), make([]string, len(u.limits)), 0
 	for r := range total {
-		total[r], usage[r] = l.total(r), l.usage(r)
-		if float64(total[r])*float64(l.limits[scarcest]) > float64(total[scarcest])*float64(l.limits[r]) {
+		total[r], words[r] = u.total(r), u.describe(r)
+		if float64(total[r])*float64(u.limits[scarcest]) > float64(total[scarcest])*float64(u.limits[r]) {
 			scarcest = r
 		}
 	}
 	if len(total) > 0 {
-		status.Used, status.Usage, status.HeldBy = l.amounts(total).list(), strings.Join(usage, ", "), l.holders(scarcest)
+		status.Used, status.Usage, status.HeldBy = u.amounts(total).list(), strings.Join(words, ", "), u.holders(scarcest)
 	}
-	for _, c := range a.claimants {
-		if s := c.waitsAt; s != nil && s.book == b {
+	for _, c := range a.pools {
+		if s := c.waitsAt; s != nil && s.quotaState == qs {
 			waiting := int32(max(c.Queued-c.Granted, 0))
 			status.Contended, status.Waiting = true, status.Waiting+waiting
 			status.Shares[s.share].Waiting += waiting
 		}
 	}
-	status.Next = b.next()
+	status.Next = qs.next()
 	return status
 }
 
-func (b *book) next() string {
-	if b.first == nil {
+func (qs *quotaState) next() string {
+	if qs.first == nil {
 		return ""
 	}
-	return b.now.Spec.Shares[b.first.waitsAt.share].Name
+	return qs.now.Spec.Shares[qs.first.waitsAt.share].Name
 }
 
-func (l *ledger) usage(r int) string {
-	name := l.resources[r]
-	return fmt.Sprintf("%s %s/%s", name, quantity(name, l.total(r)), quantity(name, l.limits[r]))
+func (u *usage) describe(r int) string {
+	name := u.resources[r]
+	return fmt.Sprintf("%s %s/%s", name, quantity(name, u.total(r)), quantity(name, u.limits[r]))
 }
 
 // holders names the shares that use or reserve the most of a resource.
-func (l *ledger) holders(r int) string {
-	held := func(share int) int64 { return max(l.used[share][r], l.reserves[share][r]) }
+func (u *usage) holders(r int) string {
+	held := func(share int) int64 { return max(u.used[share][r], u.reserves[share][r]) }
 	var shares []int
-	for share := range l.used {
+	for share := range u.used {
 		if held(share) > 0 {
 			shares = append(shares, share)
 		}
@@ -89,8 +89,8 @@ func (l *ledger) holders(r int) string {
 	slices.SortStableFunc(shares, func(x, y int) int { return cmp.Compare(held(y), held(x)) })
 	var words []string
 	for _, share := range shares[:min(len(shares), maxHolders)] {
-		word := fmt.Sprint(l.Spec.Shares[share].Name, " ", quantity(l.resources[r], held(share)))
-		if held(share) > l.used[share][r] {
+		word := fmt.Sprint(u.Spec.Shares[share].Name, " ", quantity(u.resources[r], held(share)))
+		if held(share) > u.used[share][r] {
 			word += " reserved"
 		}
 		words = append(words, word)
@@ -102,9 +102,9 @@ func (l *ledger) holders(r int) string {
 }
 
 // describeWait reads like "quota fleet: runners 10/10, held by web 6, rest 4; next is deploy".
-func (c *claimant) describeWait() string {
+func (c *poolState) describeWait() string {
 	s := c.waitsAt
-	words := fmt.Sprintf("quota %s: %s", s.now.Name, s.now.usage(c.lacks))
+	words := fmt.Sprintf("quota %s: %s", s.now.Name, s.now.describe(c.lacks))
 	if holders := s.now.holders(c.lacks); holders != "" {
 		words += ", held by " + holders
 	}

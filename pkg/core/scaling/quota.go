@@ -19,20 +19,20 @@ type Allowance struct {
 	// Most is how many runners the pool could ever have. If that is none, TooLarge says why.
 	Most     int
 	TooLarge string
-	quota.Verdict
+	quota.Decision
 	// Yielding names the spare runners that must give way, so that a count on a later view picks no others.
 	Yielding []string
 }
 
 // Unshared is the allowance of a pool that has its quotas to itself. With it, a count finds the pool's Need.
 func Unshared(most int, tooLarge string) *Allowance {
-	return &Allowance{Most: most, TooLarge: tooLarge, Verdict: quota.Verdict{Granted: math.MaxInt32, Room: math.MaxInt32}}
+	return &Allowance{Most: most, TooLarge: tooLarge, Decision: quota.Decision{Granted: math.MaxInt32, Room: math.MaxInt32}}
 }
 
-// Follow takes over the quotas' verdict on a need.
-func (a *Allowance) Follow(verdict quota.Verdict, need Need) {
-	a.Verdict = verdict
-	for _, r := range need.Spare[:verdict.Yield] {
+// Follow takes over the quotas' decision on a need.
+func (a *Allowance) Follow(decision quota.Decision, need Need) {
+	a.Decision = decision
+	for _, r := range need.Spare[:decision.Yield] {
 		a.Yielding = append(a.Yielding, r.Name)
 	}
 }
