@@ -14,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
@@ -34,7 +35,11 @@ func TestPrometheusHasDataForEveryPanelAndAlert(t *testing.T) {
 		t.Skip("prometheus is not on PATH")
 	}
 	w := world.New(t, withExporter())
-	w.CreatePool("linux", world.MaxRunners(5))
+	w.CreateQuota(w.NewQuota(100))
+	// At no price a forecast starts no runner, but it learns, and so has metrics.
+	w.CreatePool("linux", world.MaxRunners(5), func(pool *v1alpha1.RunnerPool) {
+		pool.Spec.Metrics = []v1alpha1.Metric{{Type: v1alpha1.MetricForecast, ScalingConfig: &v1alpha1.ScalingConfig{Price: new(intstr.FromInt32(0))}}}
+	})
 	p := startPrometheus(t, w, program)
 	p.awaitAlert("StartlineSweepNotRunning")
 	w.Sweep()
