@@ -46,6 +46,21 @@ func statusDue(staleSince, changedAt, now time.Time) bool {
 	return age >= maxStatusAge || age >= minStatusGap && now.Sub(changedAt) >= quietPeriod
 }
 
+// activeAt is when the burst that keeps a status from being written last went on. A quota has one status for
+// all its pools, so a pause on the watches is no lull while provision is at work for any of them.
+func (s *Scorer) activeAt(ref events.Ref) time.Time {
+	if ref == allQuotas {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, state := range s.states {
+			if state.provisioning.Load() {
+				return s.Clock.Now()
+			}
+		}
+	}
+	return *s.changedAt.Load()
+}
+
 // runQueue gives each pool a goroutine of its own, so that one whose calls hang delays no other.
 func (s *Scorer) runQueue(ctx context.Context) {
 	context.AfterFunc(ctx, s.queue.ShutDown)
@@ -60,7 +75,7 @@ func (s *Scorer) runQueue(ctx context.Context) {
 func (s *Scorer) countIfDue(ctx context.Context, ref events.Ref, stopping bool) {
 	state := s.state(ref)
 	staleSince := state.staleSince.Load()
-	store := staleSince != nil && (stopping || statusDue(*staleSince, *s.changedAt.Load(), s.Clock.Now()))
+	store := staleSince != nil && (stopping || statusDue(*staleSince, s.activeAt(ref), s.Clock.Now()))
 	if store || state.changed.Load() {
 		ctx := logs.With(ctx, "pool", ref.String())
 		if err := s.count(ctx, ref, store || stopping); err != nil && ctx.Err() == nil {
