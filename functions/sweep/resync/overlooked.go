@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// overlookedAfter is far longer than GitHub takes to assign a job to a set that has room.
-	overlookedAfter = time.Minute
+	// overlookedAfter is far longer than GitHub takes to assign a job to a set that has room. A job that GitHub
+	// only holds back looks the same, and would cost a runner, so most holds should be over by then.
+	overlookedAfter = 2 * time.Minute
 	// maxOverlooked bounds the runners that one sweep asks of a set, since the jobs may wait for something else.
 	maxOverlooked = 10
 )

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/demand"
 	"startline.dev/startline/pkg/core/placement"
 	"startline.dev/startline/pkg/core/record"
 	"startline.dev/startline/pkg/core/scaling"
@@ -16,7 +17,7 @@ import (
 // scaleSetRecords gives the records that scale sets have of a run's jobs, the newest first.
 func (f *Facts) scaleSetRecords(host string, run int64) []*v1alpha1.WorkflowJob {
 	records := slices.DeleteFunc(slices.Clone(f.Jobs), func(job *v1alpha1.WorkflowJob) bool {
-		return job.Spec.ScaleSetJob == "" || job.Spec.Host != host || job.Spec.RunID != run
+		return job.Spec.ScaleSetJob == "" || demand.IsOverlooked(job) || job.Spec.Host != host || job.Spec.RunID != run
 	})
 	slices.SortFunc(records, func(a, b *v1alpha1.WorkflowJob) int { return record.OldestFirst(b, a) })
 	return records
@@ -66,7 +67,7 @@ func (q *joinedJob) unassigned(pool *placement.Pool) Diagnosis {
 	}
 	recorded := 0
 	for _, job := range q.index.QueuedJobs(record.PoolRef(pool.RunnerPool)) {
-		if assigned(&job.Spec) {
+		if assigned(&job.Spec) && !demand.IsOverlooked(job) {
 			recorded++
 		}
 	}

@@ -42,18 +42,19 @@ func Overlooked(job v1alpha1.WorkflowJobSpec) events.Entry {
 	}
 }
 
-func isOverlooked(job *v1alpha1.WorkflowJob) bool {
+// IsOverlooked tells whether a record is sweep's stand-in for a job, and not GitHub's assignment of it.
+func IsOverlooked(job *v1alpha1.WorkflowJob) bool {
 	return strings.HasPrefix(job.Spec.ScaleSetJob, overlookedPrefix)
 }
 
 // countOverlooked takes their records out of the input, and gives how many still need a runner. No entry will name
 // them, so any job that starts counts as one of them. They are closed together, so that no start counts twice.
 func (c *count) countOverlooked(idleSince time.Time) int {
-	if !slices.ContainsFunc(c.Input.Queued, isOverlooked) {
+	if !slices.ContainsFunc(c.Input.Queued, IsOverlooked) {
 		return 0
 	}
-	jobs := slices.DeleteFunc(slices.Clone(c.Input.Queued), func(job *v1alpha1.WorkflowJob) bool { return !isOverlooked(job) })
-	c.Input.Queued = slices.DeleteFunc(slices.Clone(c.Input.Queued), isOverlooked)
+	jobs := slices.DeleteFunc(slices.Clone(c.Input.Queued), func(job *v1alpha1.WorkflowJob) bool { return !IsOverlooked(job) })
+	c.Input.Queued = slices.DeleteFunc(slices.Clone(c.Input.Queued), IsOverlooked)
 	since := heardAt(slices.MinFunc(jobs, func(a, b *v1alpha1.WorkflowJob) int { return heardAt(a).Compare(heardAt(b)) }))
 	left := len(jobs)
 	for _, r := range c.Runners {
