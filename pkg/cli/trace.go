@@ -44,8 +44,8 @@ jobs that it has read, and the exit code is 1.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return runTrace(cmd, args[0], since, labels) },
 	}
-	cmd.Flags().StringVar(&since, "since", "7d", "how far back: 30d, 12h, or a date such as 2026-03-30")
-	cmd.Flags().StringSliceVar(&labels, "label", nil, "keep only the jobs that ask for this label; may be repeated")
+	cmd.Flags().StringVar(&since, "since", "7d", "how far back: 30d, 12h, or a date such as\n2026-03-30")
+	cmd.Flags().StringSliceVar(&labels, "label", nil, "keep only jobs with this label; may be repeated")
 	return cmd
 }
 

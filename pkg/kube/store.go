@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// reconnect is quicker than client-go's default of up to a minute: a handler cannot answer without its mirrors.
+// reconnect is quicker than client-go's default of up to a minute: a handler cannot answer without its caches.
 var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 4 * time.Second}
 
 // store is the side of a Cache that a reflector writes to, from one goroutine.

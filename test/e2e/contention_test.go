@@ -174,8 +174,8 @@ func TestAPodWithASlowImagePullIsWokenAtMostThreeTimes(t *testing.T) {
 func TestOneOfTwoStandaloneReplicasSweeps(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, world.Options{Topology: world.StandaloneOnly, NodesOff: true})
-	s.Settle()
-	s.Must(s.Services.Add(t.Context(), world.Standalone))
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.SystemNamespace, Name: "standalone-sweep"}}
+	s.Await(func() error { return s.Kube.Get(t.Context(), client.ObjectKeyFromObject(lease), lease) })
 	s.Settle()
 	var sweeps atomic.Int64
 	s.Services.Intercept(world.Standalone, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
@@ -184,6 +184,10 @@ func TestOneOfTwoStandaloneReplicasSweeps(t *testing.T) {
 		}
 		return next.RoundTrip(r)
 	})
+	s.Must(s.Services.Add(t.Context(), world.Standalone))
+	s.Eventually("the sweep of a new replica", func() bool { return sweeps.Load() > 0 })
+	s.Settle()
+	sweeps.Store(0)
 	minute := func(want int64) {
 		t.Helper()
 		s.Advance(time.Minute)
@@ -195,7 +199,6 @@ func TestOneOfTwoStandaloneReplicasSweeps(t *testing.T) {
 	minute(1)
 	minute(2)
 
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.SystemNamespace, Name: "standalone-sweep"}}
 	s.Must(s.Kube.Patch(t.Context(), lease, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":"a replica that died"}}`))))
 	s.Advance(time.Minute)
 	s.Settle()

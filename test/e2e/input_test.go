@@ -27,7 +27,7 @@ import (
 var subscriberOf = map[string]world.Role{
 	events.JobQueued: world.Score, events.JobInProgress: world.Score, events.JobCompleted: world.Score,
 	events.ResourceAdded: world.Score, events.ResourceUpdated: world.Score, events.ResourceDeleted: world.Score,
-	events.JobUpdated: world.Score, events.PoolDue: world.Score, events.PoolTimer: world.Score,
+	events.JobUpdated: world.Score, events.PoolDue: world.Score, events.PoolTimer: world.Score, events.ScaleSetMessage: world.Score,
 	events.RunnerRequested: world.Provision, events.RegistrationDue: world.Provision, events.AccessDue: world.Provision,
 	events.RunnerRetired: world.Reap, events.Ping: world.Sweep,
 }

@@ -80,6 +80,17 @@ func TestPrometheusHasDataForEveryPanelAndAlert(t *testing.T) {
 		p.awaitData(query)
 	}
 
+	w.GitHub.Intercept(func(r simgithub.Request) simgithub.Outcome {
+		if strings.HasSuffix(r.Route, "/repos") {
+			return simgithub.Outcome{Status: http.StatusBadGateway}
+		}
+		return simgithub.Outcome{}
+	})
+	w.Advance(6 * time.Minute)
+	w.Sweep()
+	p.awaitAlert("StartlineSweepBehind")
+	w.GitHub.Intercept(nil)
+
 	w.Services.Kill(world.Listen)
 	w.CreatePool("set", world.ScaleSet())
 	p.awaitAlert("StartlineListenerNotPolling")

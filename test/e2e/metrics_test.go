@@ -150,7 +150,7 @@ func TestMetricsCountWhatABrokenWatchMissedExactlyOnce(t *testing.T) {
 	w.AwaitJobs(simgithub.JobInProgress, 1)
 	w.GitHub.FinishAll()
 	w.AwaitClean()
-	w.Eventually("the three watches to try to list again", func() bool { return watches.relisting() == 3 })
+	w.Eventually("the four watches to try to list again", func() bool { return watches.relisting() == 4 })
 	watches.up()
 	awaitMetrics(w, world.Exporter, scraped{
 		`jobs_recorded_total{pool="linux",via="webhook"}`: 3, `jobs_completed_total{conclusion="success",pool="linux"}`: 3,
