@@ -111,7 +111,7 @@ func (c *conversion) adoptScaleSet(spec *fields) {
 	default:
 		c.pool.Spec.GitHub.ScaleSet = &v1alpha1.ScaleSet{Name: name}
 		c.notes.add(ToDo, "", "the pool adopts the scale set %s with its queued jobs, and waits while ARC holds it. Do not uninstall ARC's release "+
-			"to hand it over, which deletes the set: see docs/migrating-from-arc.md", name)
+			"to hand it over, which deletes the set: see docs/scale-sets.md", name)
 	}
 }
 

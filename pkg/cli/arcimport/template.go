@@ -74,7 +74,7 @@ func (c *conversion) finishTemplate() {
 		}
 	}
 	if warning := runnerpod.Warning(c.pool); warning != nil {
-		where := strings.TrimSuffix(podPath, ".")
+		where := ""
 		if warning.Reason == runnerpod.ReasonSlowNodeScaling {
 			where = podPath + "affinity"
 		}

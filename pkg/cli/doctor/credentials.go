@@ -112,7 +112,7 @@ func (f *findings) refusal(subject string, err error) {
 	case errors.As(err, new(*github.WaitError)):
 		f.add(Skipped, subject, "GitHub cannot be asked until its rate limit ends.", "")
 	case refused != nil:
-		f.add(Failure, subject, text.Sentence(refused.Message), cmp.Or(refused.Fix, "Correct it; docs/install.md lists a credential's keys."))
+		f.add(Failure, subject, text.Sentence(refused.Message), cmp.Or(refused.Fix, "Correct it; docs/github.md lists a credential's keys."))
 	default:
 		f.add(Failure, subject, "Asking GitHub failed: "+text.Sentence(err.Error()), "Check GitHub's status, and that this machine can reach it.")
 	}
