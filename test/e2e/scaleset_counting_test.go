@@ -41,10 +41,7 @@ func TestAWebhookPoolRunsWhatAFullScaleSetLeaves(t *testing.T) {
 	w := setWorld{world.New(t, world.Options{}), t}
 	w.CreatePool("other", withLabels("self-hosted", "linux"))
 	w.listen(world.MaxRunners(1))
-	// The set is filled first. While it has room, a webhook does not say which of the jobs GitHub gives it.
-	w.QueueJobs("linux", 1, 0)
-	w.passUntilRunning(1)
-	w.QueueJobs("linux", 2, 0)
+	w.QueueJobs("linux", 3, 0)
 	if took := w.passUntilRunning(3); took > time.Minute {
 		t.Errorf("the jobs waited %s", took)
 	}

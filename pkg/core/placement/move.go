@@ -21,6 +21,13 @@ type Move struct {
 	To  *Pool
 	// UntakenIn is set if the job moves because its pool's runners left it untaken. It is the job's new list.
 	UntakenIn []string
+	// Swap is true if the job takes the place of one that a runner of its pool took from the other.
+	Swap bool
+}
+
+// MaySwapIn tells whether a queued job of another pool may be left to this pool's runners.
+func (p *Pool) MaySwapIn(job *v1alpha1.WorkflowJob) bool {
+	return job.Spec.ScaleSetJob == "" && p.Fit(&job.Spec) == Fits && !slices.Contains(job.Status.UntakenIn, p.Key())
 }
 
 // Mover finds other pools for the jobs of one pool, and gives none of them more than it has room for.
@@ -114,6 +121,11 @@ func withLast(keys []string, last string) []string {
 // Apply gives the job's record as it is after the move.
 func (m Move) Apply(now time.Time) *v1alpha1.WorkflowJob {
 	job := m.Job.DeepCopy()
+	// A swap keeps the time of arrival, or a job that neither pool may run would never count as untaken.
+	if m.Swap {
+		job.Status.Pool = m.To.Key()
+		return job
+	}
 	if m.UntakenIn != nil {
 		job.Status.UntakenIn = m.UntakenIn
 	} else if job.Status.Pool != "" && !slices.Contains(job.Status.LeftPools, job.Status.Pool) {

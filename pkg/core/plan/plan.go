@@ -74,6 +74,8 @@ type Plan struct {
 	allowance *scaling.Allowance
 	// crowded is true if the pool's forecast must leave its ResourceQuota to the jobs of other pools.
 	crowded bool
+	// swaps are the jobs that the count took as already moved to this pool, or from it.
+	swaps []placement.Move
 }
 
 // For plans for the pool of the given name.
@@ -89,8 +91,8 @@ func For(view View, ref events.Ref, now time.Time) Plan {
 // Again plans on a later view of the pool alone, within what its quotas left it before.
 func (p *Plan) Again(view View, now time.Time) Plan {
 	again := read(view, p.ref, now)
-	again.crowded = p.crowded
-	again.decide(view, p.allowance)
+	again.crowded, again.swaps = p.crowded, p.swaps
+	again.count(view, p.allowance)
 	return again
 }
 
@@ -119,7 +121,15 @@ func read(view View, ref events.Ref, now time.Time) Plan {
 }
 
 func (p *Plan) decide(view View, allowance *scaling.Allowance) {
-	queued, current := view.QueuedJobs(p.ref), ""
+	p.swaps = nil
+	p.count(view, allowance)
+	if p.swaps = p.findSwaps(view); len(p.swaps) > 0 {
+		p.count(view, allowance)
+	}
+}
+
+func (p *Plan) count(view View, allowance *scaling.Allowance) {
+	queued, current := p.queuedAfterSwaps(view), ""
 	var gone []*v1alpha1.WorkflowJob
 	if p.Pool == nil || p.Pool.TakesWebhooks() {
 		queued, gone = withoutSetJobs(queued)
@@ -153,10 +163,10 @@ func vanished(ref events.Ref, prefix string, now time.Time) *v1alpha1.RunnerPool
 // Moves finds other pools for the jobs that this one has no runner for, or whose runners leave them untaken.
 func (p *Plan) Moves(view View, room placement.Room) []placement.Move {
 	if len(p.Overflow)+len(p.Untaken) == 0 {
-		return nil
+		return p.swapsOut()
 	}
 	mover := placement.NewMover(p.Pool, view.Pools(), room)
-	return append(mover.Spill(p.Overflow), mover.PassOn(p.Untaken, p.now)...)
+	return slices.Concat(p.swapsOut(), mover.Spill(p.Overflow), mover.PassOn(p.Untaken, p.now))
 }
 
 // Provisioning tells whether some runner is about to get its pod and registration, with nothing to wait for.

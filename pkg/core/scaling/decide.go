@@ -57,6 +57,7 @@ func Decide(in Input) Decision {
 	c.keepProbe()
 	c.create()
 	c.retireUnconfined()
+	c.countSpare()
 	c.retireSurplus()
 	c.retireOutdated()
 	c.yield()

@@ -50,6 +50,8 @@ type Decision struct {
 	BackingOff bool
 	// Room is how many more jobs the pool could take: none if it is full, failing, paused or deleted.
 	Room int
+	// Spare is how many more jobs the pool's runners could serve with none created. It is negative if the pool lacks runners.
+	Spare int
 	// Need is set only for a pool that is under a quota.
 	Need Need
 	// Expected is what the pool's forecast adds to queue depth.

@@ -25,14 +25,26 @@ func (c *count) usableRunners() (n int, outOfNodes bool) {
 		n += c.Quota.Promised
 	}
 	for _, r := range c.runners.free {
-		switch {
-		case c.outOfNodes(r):
-			outOfNodes = true
-		case !c.refused(r) && !r.Waiting.BlocksContainer() && !unconnected(r):
-			n++
-		}
+		outOfNodes = outOfNodes || c.outOfNodes(r)
 	}
-	return n, outOfNodes
+	return n + countIf(c.runners.free, c.usable), outOfNodes
+}
+
+func (c *count) usable(r *record.Runner) bool {
+	return !c.outOfNodes(r) && !c.refused(r) && !r.Waiting.BlocksContainer() && !unconnected(r)
+}
+
+// countSpare comes before any surplus is retired, since another pool may have a job for it.
+func (c *count) countSpare() {
+	if c.set != nil {
+		// A set starts runners for the jobs that GitHub assigns to it, whichever records those have.
+		c.Spare = c.set.Queued + c.set.justTaken - len(c.set.unassigned)
+	} else {
+		c.Spare = countIf(c.runners.free, c.usable) - max(c.freeWanted(), len(c.jobs.waiting))
+	}
+	if c.closed() || c.trouble != nil {
+		c.Spare = min(c.Spare, 0)
+	}
 }
 
 // findOverflow picks the newest jobs to move to another pool. A pool that is only between two steps keeps its jobs.

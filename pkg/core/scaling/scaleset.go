@@ -15,7 +15,7 @@ type setDemand struct {
 	// unassigned are the jobs that a webhook announced and that another pool could run too. GitHub will
 	// probably assign them to this set, so they count nowhere until it is clear that it has not.
 	unassigned []*v1alpha1.WorkflowJob
-	// justTaken counts the jobs that started so lately that their webhooks may still be on the way.
+	// justTaken counts the jobs that have just started, and whose webhooks may still be on the way.
 	justTaken int
 	// busyElsewhere counts the runners that finish a job in an earlier set of the pool.
 	busyElsewhere int
@@ -38,6 +38,12 @@ func (c *count) countScaleSet(taken jobsByRunner) {
 			c.set.unassigned = append(c.set.unassigned, job)
 		}
 	}
+	heard := map[string]bool{}
+	for _, job := range c.Jobs {
+		if job.Spec.ScaleSetJob == "" && job.Status.Runner != "" {
+			heard[job.Status.Runner] = true
+		}
+	}
 	for i, r := range c.Runners {
 		job := taken[i]
 		// An entry about the job's end may be lost, and REST does not know the job by this id.
@@ -51,8 +57,10 @@ func (c *count) countScaleSet(taken jobsByRunner) {
 			continue
 		}
 		facts := setRunner(r, job)
-		if len(c.set.unassigned) > 0 && !facts.TookAt.IsZero() && !c.due(facts.TookAt.Add(webhookGrace)) {
-			c.set.justTaken++
+		if until := facts.TookAt.Add(webhookGrace); !heard[r.Name] && until.After(c.Now) {
+			if c.set.justTaken++; len(c.set.unassigned) > 0 {
+				c.wakeAt(until)
+			}
 		}
 		in.Runners = append(in.Runners, facts)
 	}
