@@ -312,21 +312,26 @@ func TestAMessageThatComesAgainWithItsOldStatisticsCostsNoRunner(t *testing.T) {
 }
 
 func TestASetsRunnerThatHangsInAnEndedJobIsDeleted(t *testing.T) {
-	w := newSetWorld(t, setFaults{})
-	w.Nodes.Behave(simnodes.Always(simnodes.Behavior{Runner: simgithub.RunnerProcess{StaysAfterJob: true}}))
-	// Its log never shows the job's end.
-	w.Services.Intercept(world.Reap, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if !strings.HasSuffix(r.URL.Path, "/log") {
-			return next.RoundTrip(r)
-		}
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("2026-01-01 12:00:00Z: Running job: build\n"))}, nil
-	})
-	w.listen()
-	w.QueueJobs("linux", 1, 0)
-	w.passUntilRunning(1)
-	w.PassUntil("the start", time.Second, func() bool { return len(w.Runners(v1alpha1.RunnerBusy)) == 1 })
-	w.GitHub.FinishAll()
-	w.PassUntil("the pod to go", time.Minute, func() bool { return len(w.Pods()) == 0 })
+	t.Parallel()
+	for name, faults := range map[string]setFaults{"the end is told": {}, "the end is lost": {LoseEntry: losing("JobCompleted")}} {
+		t.Run(name, func(t *testing.T) {
+			w := newSetWorld(t, faults)
+			w.Nodes.Behave(simnodes.Always(simnodes.Behavior{Runner: simgithub.RunnerProcess{StaysAfterJob: true}}))
+			// Its log never shows the job's end.
+			w.Services.Intercept(world.Reap, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if !strings.HasSuffix(r.URL.Path, "/log") {
+					return next.RoundTrip(r)
+				}
+				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("2026-01-01 12:00:00Z: Running job: build\n"))}, nil
+			})
+			w.listen()
+			w.QueueJobs("linux", 1, 0)
+			w.passUntilRunning(1)
+			w.PassUntil("the start", time.Second, func() bool { return len(w.Runners(v1alpha1.RunnerBusy)) == 1 })
+			w.GitHub.FinishAll()
+			w.PassUntil("the pod to go", time.Minute, func() bool { return len(w.Pods()) == 0 })
+		})
+	}
 }
 
 func TestJobsInNeitherEntriesNorStatisticsAreFound(t *testing.T) {

@@ -41,7 +41,7 @@ type Findings struct {
 	Access map[events.Ref]*v1alpha1.Access
 	// Registrations are those of this install that were listed, by name.
 	Registrations map[string]github.Runner
-	// Unlisted are Starting or Idle runners that GitHub no longer knows.
+	// Unlisted are runners that GitHub no longer knows: Starting or Idle ones, and Busy ones of a scale set.
 	Unlisted []*record.Runner
 	// Orphans are registrations of this install whose record is missing or Finished.
 	Orphans []events.Ref

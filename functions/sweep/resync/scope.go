@@ -245,12 +245,17 @@ func (s *scopeSync) compareRegistrations(ctx context.Context) {
 	}
 	var missing []*record.Runner
 	for _, runner := range s.Runners {
-		waiting := runner.Phase == v1alpha1.RunnerStarting || runner.Phase == v1alpha1.RunnerIdle
-		if waiting && runner.GitHubID != 0 && members[runner.Prefix()] != nil && !listed[runner.GitHubID] && s.now.Sub(runner.RegisteredAt) > lag {
+		if watchesRegistration(runner) && runner.GitHubID != 0 && members[runner.Prefix()] != nil && !listed[runner.GitHubID] && s.now.Sub(runner.RegisteredAt) > lag {
 			missing = append(missing, runner)
 		}
 	}
 	each(shuffled(missing), callsAtOnce, func(runner *record.Runner) { s.confirmUnlisted(ctx, runner) })
+}
+
+// watchesRegistration is true for a scale set's busy runner too: if the entry about its job's end is lost, only the
+// end of its registration shows that.
+func watchesRegistration(r *record.Runner) bool {
+	return r.Phase == v1alpha1.RunnerStarting || r.Phase == v1alpha1.RunnerIdle || r.Phase == v1alpha1.RunnerBusy && r.ScaleSetID != 0 && !r.Deregistered
 }
 
 // confirmUnlisted asks for the runner itself, because pages shift while they are read.

@@ -47,8 +47,10 @@ func (c *count) countScaleSet(taken jobsByRunner) {
 	for i, r := range c.Runners {
 		job := taken[i]
 		// An entry about the job's end may be lost, and REST does not know the job by this id.
-		if job != nil && job.Spec.ScaleSetJob != "" && job.Phase() == v1alpha1.JobStarted && !r.Live() && r.FinishedAt.Add(demand.Grace).Before(c.Now) {
-			c.Gone = append(c.Gone, job)
+		if job != nil && job.Spec.ScaleSetJob != "" && job.Phase() == v1alpha1.JobStarted {
+			if left := earliest(r.FinishedAt, r.UnlistedAt); !left.IsZero() && left.Add(demand.Grace).Before(c.Now) {
+				c.Gone = append(c.Gone, job)
+			}
 		}
 		if c.inOtherSet(r) {
 			if !r.Ending() && hasJob(r, job) {
