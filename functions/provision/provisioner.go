@@ -28,9 +28,10 @@ const (
 	// A pool's pods are made in order of arrival, a few dozen at a time, so that a burst's first ones
 	// are not slowed by its last.
 	parallelPods = 32
-	// parallelRegistrations is what one credential may have in flight, so that runners wait here, where
-	// pools take turns.
-	parallelRegistrations = 64
+	// parallelCalls is what one credential may have in flight, so that runners wait here, where pools take turns.
+	parallelCalls = 64
+	// parallelRegistrations lets as many again store their configs meanwhile. It bounds the configs that a crash loses.
+	parallelRegistrations = 2 * parallelCalls
 	// podTime covers an admission webhook that takes its default time-out of 10 s.
 	podTime = bus.HandlerTime / 2
 )
@@ -45,6 +46,7 @@ type Provisioner struct {
 
 	podSlots          batch.Fair[events.Ref]
 	registrationSlots batch.Fair[events.Ref]
+	callSlots         batch.Fair[events.Ref]
 	inFlight          singleflight.Group
 	timers            *bus.Timers
 	backlogs          batch.Group[string]
@@ -63,6 +65,7 @@ func New(in *runtime.Deps, clients *github.Clients, runnersFor github.RunnersFor
 		pools:             map[string]*kube.Cache[*v1alpha1.RunnerPool, *v1alpha1.RunnerPool]{},
 		podSlots:          batch.Fair[events.Ref]{Slots: parallelPods},
 		registrationSlots: batch.Fair[events.Ref]{Slots: parallelRegistrations},
+		callSlots:         batch.Fair[events.Ref]{Slots: parallelCalls},
 		timers:            in.NewTimers(),
 	}
 	for _, namespace := range in.RunnerNamespaces {

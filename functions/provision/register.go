@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +36,7 @@ var writeBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 3, Jit
 var errRegisteredElsewhere = errors.New("another delivery is registering this runner, or GitHub's reply was lost")
 
 func (p *Provisioner) register(ctx context.Context, c *candidate) error {
-	done, err := p.registrationSlots.Acquire(ctx, queueOf(c.runner.Ref()), registrationTime)
+	called, done, err := p.awaitTurn(ctx, queueOf(c.runner.Ref()))
 	if err != nil {
 		return p.notRegistered(ctx, c, &github.WaitError{Credential: c.pool.Spec.GitHub.Credentials[0], Until: p.Clock.Now().Add(passGap)})
 	}
@@ -51,7 +52,7 @@ func (p *Provisioner) register(ctx context.Context, c *candidate) error {
 	calling, stop := bus.Leaving(ctx, writeTime)
 	defer stop()
 	registration, err := p.runnersOf(c.pool).Register(p.sharing(calling, c.pool), c.pool, c.runner.Name)
-	if err != nil {
+	if called(); err != nil {
 		return p.notRegistered(ctx, c, err)
 	}
 	if kept, err := p.recordRegistration(ctx, c, registration); !kept {
@@ -68,6 +69,22 @@ func (p *Provisioner) register(ctx context.Context, c *candidate) error {
 		return p.Emit(ctx, events.PoolDue, c.runner.PoolRef())
 	}
 	return nil
+}
+
+// awaitTurn takes a slot for the whole registration, and one for its call to GitHub. called gives the second
+// back, so that the next call need not wait for this one's writes, and done gives back whatever is still held.
+func (p *Provisioner) awaitTurn(ctx context.Context, queue events.Ref) (called, done func(), err error) {
+	registered, err := p.registrationSlots.Acquire(ctx, queue, registrationTime)
+	if err != nil {
+		return nil, nil, err
+	}
+	release, err := p.callSlots.Acquire(ctx, queue, registrationTime)
+	if err != nil {
+		registered()
+		return nil, nil, err
+	}
+	called = sync.OnceFunc(release)
+	return called, func() { called(); registered() }, nil
 }
 
 func (p *Provisioner) notRegistered(ctx context.Context, c *candidate, cause error) error {
