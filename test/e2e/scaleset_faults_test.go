@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"startline.dev/startline/pkg/apis/v1alpha1"
+	"startline.dev/startline/pkg/core/demand"
 	"startline.dev/startline/test/simgithub"
 	"startline.dev/startline/test/simnodes"
 	"startline.dev/startline/test/world"
@@ -255,9 +256,12 @@ func TestASuccessorTakesOverFromAKilledListener(t *testing.T) {
 			w.listen()
 			w.Must(w.Services.Add(t.Context(), world.Listen))
 			w.serve(1)
+			ended := w.Clock.Now()
 			if sessions := w.set("linux").Sessions; sessions != 1 {
 				t.Errorf("two replicas opened %d sessions", sessions)
 			}
+			// For this long, statistics that count one job may be stale ones that count the last.
+			w.PassUntil("the first job's end to be old", time.Second, func() bool { return w.Clock.Since(ended) > demand.Grace })
 			w.Must(w.Services.Replace(t.Context(), world.Listen))
 			w.QueueJobs("linux", 1, 0)
 			if waited := w.PassUntil("a runner", time.Second, func() bool { return len(w.Pods()) > 0 }); waited > 30*time.Second {
