@@ -47,7 +47,12 @@ func (p *Provisioner) RegistrationDue(ctx context.Context, due events.Registrati
 	if at.After(p.Clock.Now()) || p.Clock.Since(start) > maxHoldBeforeWork {
 		return p.scheduleBacklog(ctx, due.Credential, at)
 	}
-	return p.backlogs.Do(ctx, due.Credential, func(ctx context.Context) error { return p.serveBacklog(ctx, due.Credential) })
+	err := p.backlogs.Do(ctx, due.Credential, func(ctx context.Context) error { return p.serveBacklog(ctx, due.Credential) })
+	if err != nil && !p.timers.Retry(due.Credential) {
+		logging.FromContext(ctx).Warnw("part of the backlog is left to the next pass", "error", err)
+		return nil
+	}
+	return err
 }
 
 // scheduleBacklog makes sure that a registration.due is under way, so that no handler waits for budget.

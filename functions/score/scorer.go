@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/util/workqueue"
+	"knative.dev/pkg/logging"
 
 	"startline.dev/startline/pkg/events"
 	"startline.dev/startline/pkg/runtime"
@@ -79,7 +80,13 @@ func (s *Scorer) PoolTimer(ctx context.Context, timer events.Timer) error {
 	if _, held := s.timers.Hold(ctx, timer.String(), timer.At); !held {
 		return nil
 	}
-	return s.countAgain(ctx, timer.Ref)
+	err := s.countAgain(ctx, timer.Ref)
+	if err != nil && !s.timers.Retry(timer.String()) {
+		logging.FromContext(ctx).Warnw("a count failed, and will be tried again", "error", err)
+		s.recount(timer.Ref)
+		return nil
+	}
+	return err
 }
 
 // countAgain is for events that say that something may have changed which no record shows.

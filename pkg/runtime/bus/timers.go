@@ -33,6 +33,8 @@ type timerEvent struct {
 	at time.Time
 	// expires is when a sent event is given up.
 	expires time.Time
+	// failed is true for an event whose handler failed, so that the Broker brings it back.
+	failed bool
 	// movedUp is set while the event is held, and signals that at has become earlier.
 	movedUp chan struct{}
 }
@@ -45,7 +47,7 @@ func (t *Timers) Ensure(key string, at time.Time, send func() error) error {
 	}
 	sent := &timerEvent{at: at, expires: now.Add(min(max(at.Sub(now), 0), MaxHold) + transit)}
 	if !t.claim(key, sent, func(known *timerEvent) bool {
-		return !known.at.After(at) && now.Before(known.at) && now.Before(known.expires)
+		return now.Before(known.expires) && (known.failed || !known.at.After(at) && now.Before(known.at))
 	}) {
 		return nil
 	}
@@ -71,6 +73,14 @@ func (t *Timers) Hold(ctx context.Context, key string, at time.Time) (due time.T
 		moved = wait > 0 && t.sleep(ctx, wait, mine.movedUp)
 	}
 	return t.release(key, mine), true
+}
+
+// Retry is for a handler whose work after Hold has failed. It reports whether the Broker must bring the event back,
+// which it need not if the next one is under way. Never both, or timers would multiply in an overloaded install.
+func (t *Timers) Retry(key string) bool {
+	now := t.Clock.Now()
+	failed := &timerEvent{at: now, failed: true, expires: now.Add(MaxHold)}
+	return t.claim(key, failed, func(known *timerEvent) bool { return !known.failed && now.Before(known.expires) })
 }
 
 func (t *Timers) sleep(ctx context.Context, d time.Duration, movedUp <-chan struct{}) (moved bool) {

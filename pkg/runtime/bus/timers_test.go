@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// sends tells whether Ensure starts a chain that is due after d.
+// sends tells whether Ensure sends a timer that is due after d.
 func sends(c *Timers, key string, d time.Duration) (sent bool) {
 	_ = c.Ensure(key, time.Now().Add(d), func() error {
 		sent = true
@@ -18,7 +18,7 @@ func sends(c *Timers, key string, d time.Duration) (sent bool) {
 	return sent
 }
 
-func TestEnsureKeepsOneChainPerKey(t *testing.T) {
+func TestEnsureKeepsOneTimerPerKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &Timers{Clock: clock.RealClock{}}
 		for _, step := range []struct {
@@ -44,11 +44,29 @@ func TestEnsureKeepsOneChainPerKey(t *testing.T) {
 	})
 }
 
-func TestAChainThatCouldNotBeSentIsTriedAgain(t *testing.T) {
+func TestATimerThatCouldNotBeSentIsTriedAgain(t *testing.T) {
 	c, failure := &Timers{Clock: clock.RealClock{}}, errors.New("no Broker")
 	if err := c.Ensure("a", time.Now().Add(time.Minute), func() error { return failure }); !errors.Is(err, failure) || !sends(c, "a", time.Minute) {
 		t.Errorf("got %v, or no second try", err)
 	}
+}
+
+func TestAFailedTimerIsRetriedOrReplacedButNeverBoth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &Timers{Clock: clock.RealClock{}}
+		if !sends(c, "replaced", time.Minute) || c.Retry("replaced") {
+			t.Error("a retry was asked for beside the next timer")
+		}
+		if !c.Retry("retried") || sends(c, "retried", time.Second) {
+			t.Error("a timer was sent beside the retry")
+		}
+		if !c.Retry("retried") {
+			t.Error("a second failure ended the retries")
+		}
+		if time.Sleep(MaxHold); !sends(c, "retried", time.Second) {
+			t.Error("a retry that never came still holds timers back")
+		}
+	})
 }
 
 func TestHoldEndsAtTheEarliestCause(t *testing.T) {
@@ -80,18 +98,18 @@ func TestHoldEndsAtTheEarliestCause(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, closing := time.Now(), make(chan struct{})
-				chains := &Timers{Clock: clock.RealClock{}, Closing: closing}
+				timers := &Timers{Clock: clock.RealClock{}, Closing: closing}
 				if c.meanwhile != nil {
 					go func() {
 						synctest.Wait()
-						c.meanwhile(t, chains, closing)
+						c.meanwhile(t, timers, closing)
 					}()
 				}
-				due, held := chains.Hold(t.Context(), "a", start.Add(c.due))
+				due, held := timers.Hold(t.Context(), "a", start.Add(c.due))
 				if !held || time.Since(start) != c.took || due.Sub(start) != c.dueAt {
 					t.Errorf("held = %t for %s, due at %s; want %s and %s", held, time.Since(start), due.Sub(start), c.took, c.dueAt)
 				}
-				if !sends(chains, "a", time.Minute) {
+				if !sends(timers, "a", time.Minute) {
 					t.Error("the chain could not be passed on")
 				}
 			})
