@@ -77,6 +77,7 @@ func TestWhyNamesWhatHoldsAScaleSetsAssignedJobUp(t *testing.T) {
 
 	u.Services.Stop(world.Provision)
 	_, jobURL, _ := u.queueForSet("build")
+	u.AwaitRunners(v1alpha1.RunnerRequested, 1)
 	// Its record is written only after its runner has had time to get a pod.
 	u.why(jobURL, "Starting", "getting its pod")
 	u.PassUntil("the job's record", 20*time.Second, func() bool { return len(u.Jobs()) == 1 })

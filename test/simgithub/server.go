@@ -103,7 +103,7 @@ func New(options Options) *Server {
 	s.SetLatency(options.Latency)
 	s.mux = s.routes()
 	s.startActionsService()
-	s.http = httptest.NewUnstartedServer(http.HandlerFunc(s.serveOwnPort))
+	s.http = onUnusedPort(http.HandlerFunc(s.serveOwnPort))
 	s.site = newSite("http://" + s.http.Listener.Addr().String())
 	s.AddOrganization(DefaultOrganization, DefaultEnterprise)
 	s.AddRepository(Repository{Name: DefaultRepository})
@@ -111,6 +111,20 @@ func New(options Options) *Server {
 	s.http.Start()
 	go s.followClock()
 	return s
+}
+
+var usedAddresses sync.Map
+
+// onUnusedPort never repeats an address within a process. The pools of an earlier test stay in the shared
+// API server, and would fit the jobs of a GitHub with the same URL.
+func onUnusedPort(handler http.Handler) *httptest.Server {
+	for {
+		server := httptest.NewUnstartedServer(handler)
+		if _, used := usedAddresses.LoadOrStore(server.Listener.Addr().String(), true); !used {
+			return server
+		}
+		server.Close()
+	}
 }
 
 // Close stops the API and abandons deliveries under way. Run returns as if its node were lost.
