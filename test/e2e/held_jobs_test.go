@@ -38,10 +38,10 @@ func TestAnUntakenJobIsTriedOnTheNextPool(t *testing.T) {
 	t.Parallel()
 	twoGroups := func(t *testing.T) *scene {
 		s := newScene(t, world.Options{})
-		for pool, group := range map[string]string{"linux": "staging", "other": "production"} {
-			s.GitHub.AddRunnerGroup(simgithub.RunnerGroup{Name: group})
-			s.CreatePool(pool, linuxLabels, inRunnerGroup(group))
-		}
+		s.GitHub.AddRunnerGroup(simgithub.RunnerGroup{Name: "staging"})
+		s.GitHub.AddRunnerGroup(simgithub.RunnerGroup{Name: "production"})
+		s.CreatePool("linux", linuxLabels, inRunnerGroup("staging"))
+		s.CreatePool("other", linuxLabels, inRunnerGroup("production"))
 		s.awaitReadiness("Ready")
 		return s
 	}

@@ -129,15 +129,21 @@ func (p *Plan) decide(view View, allowance *scaling.Allowance) {
 }
 
 func (p *Plan) count(view View, allowance *scaling.Allowance) {
-	queued, current := p.queuedAfterSwaps(view), ""
-	var gone []*v1alpha1.WorkflowJob
+	// The view may change meanwhile. In this order a job that starts is missed along with its runner's being
+	// busy, which cancels out. In the other it would count twice.
+	var taken, gone []*v1alpha1.WorkflowJob
+	current := ""
+	if p.Pool != nil {
+		current = record.Prefix(p.Pool.RunnerPool)
+		taken = view.TakenJobs(current)
+	}
+	queued := p.queuedAfterSwaps(view)
 	if p.Pool == nil || p.Pool.TakesWebhooks() {
 		queued, gone = withoutSetJobs(queued)
 	}
 	p.Decision, p.allowance = scaling.Decision{Overflow: queued}, allowance
 	if p.Pool != nil {
-		current = record.Prefix(p.Pool.RunnerPool)
-		in := scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, view.TakenJobs(current)), Runners: p.own, Quota: allowance, Now: p.now}
+		in := scaling.Input{Pool: p.Pool.RunnerPool, Jobs: slices.Concat(queued, taken), Runners: p.own, Quota: allowance, Now: p.now}
 		p.Decision = scaling.Decide(p.withForecast(in, view))
 	}
 	strays := map[string][]*record.Runner{}
