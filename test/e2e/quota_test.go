@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +109,10 @@ func TestADeployTakesTheFirstFreeSlotAheadOfOlderJobs(t *testing.T) {
 					s.GitHub.Cancel(job)
 				}
 			}
+			// Otherwise runners start for cancelled jobs, and each cold score keeps a timer for their removal.
+			s.Eventually("the cancellations", func() bool {
+				return !slices.ContainsFunc(s.Jobs(), func(job v1alpha1.WorkflowJob) bool { return job.Phase() == v1alpha1.JobQueued })
+			})
 			s.finishJobs()
 		})
 	}
